@@ -1,0 +1,6 @@
+//! The `cli` module.
+
+/// Runs the command named by the process's arguments.
+pub fn run() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}

@@ -1,0 +1,24 @@
+//! Corelane: a Kafka-compatible message broker that syncs every write before acknowledging it.
+//!
+//! The crate's interfaces are its command line, its settings and its network protocols. The
+//! modules are private; `docs/architecture.md` describes them and the order they may use each
+//! other in.
+
+mod bench;
+mod broker;
+mod cli;
+mod client;
+mod config;
+mod controller;
+mod kafka;
+mod metadata;
+mod partition;
+mod protocol;
+mod quorum;
+mod record;
+mod runtime;
+mod server;
+mod storage;
+mod types;
+
+pub use cli::run;
