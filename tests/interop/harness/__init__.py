@@ -1,0 +1,1 @@
+"""Installs and runs brokers and clients, for the interop suite and the benchmarks."""
