@@ -1,0 +1,32 @@
+//! A file per API, each from version 0 to the newest stable one of Kafka 4.4.
+//!
+//! Fields have the names and defaults that Kafka's message specifications give them. Mind that a
+//! number defaults to 0 and a nullable field to an empty value unless Kafka says otherwise.
+
+mod api_versions;
+mod create_topics;
+mod delete_topics;
+mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod leader_hint;
+mod list_offsets;
+mod metadata;
+mod offset_commit;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod produce;
+
+pub use api_versions::*;
+pub use create_topics::*;
+pub use delete_topics::*;
+pub use fetch::*;
+pub use find_coordinator::*;
+pub use init_producer_id::*;
+pub use leader_hint::*;
+pub use list_offsets::*;
+pub use metadata::*;
+pub use offset_commit::*;
+pub use offset_fetch::*;
+pub use offset_for_leader_epoch::*;
+pub use produce::*;
