@@ -93,6 +93,24 @@ macro_rules! message {
                 Ok(message)
             }
         }
+
+        // `for<'a>` defers the bounds, so a struct with other types of field still compiles.
+        #[cfg(test)]
+        impl $crate::protocol::sample::Sample for $name
+        where
+            $(for<'a> $type: $crate::protocol::sample::Sample,)*
+        {
+            fn sample(random: &mut fastrand::Rng, version: i16) -> Self {
+                let mut message = Self::default();
+                $(if random.u8(..5) > 0 $(&& matches!(version, $versions))? {
+                    message.$field = $crate::protocol::sample::Sample::sample(random, version);
+                    $($(if !matches!(version, $nullable) {
+                        message.$field.get_or_insert_default();
+                    })?)?
+                })*
+                message
+            }
+        }
     )*};
 
     (@default $type:ty) => { <$type>::default() };

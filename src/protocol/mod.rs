@@ -14,6 +14,10 @@ mod decoder;
 mod encoder;
 mod frame;
 mod messages;
+#[cfg(test)]
+pub mod sample;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use chunks::Chunks;

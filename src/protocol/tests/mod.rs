@@ -1,0 +1,21 @@
+//! Tests of the codec as a whole.
+
+/// Calls `$check::<Request>()` for every API, or `$check::<Request, Oracle's request>()`.
+macro_rules! for_each_api {
+    ($check:ident $(, $oracle:ident)?) => {
+        for_each_api!(@each $check, [$($oracle)?]:
+            ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest FetchRequest
+            FindCoordinatorRequest InitProducerIdRequest ListOffsetsRequest MetadataRequest
+            OffsetCommitRequest OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest)
+    };
+    (@each $check:ident, []: $($request:ident)*) => {
+        $($check::<crate::protocol::$request>();)*
+    };
+    (@each $check:ident, [$oracle:ident]: $($request:ident)*) => {
+        $($check::<crate::protocol::$request, $oracle::$request>();)*
+    };
+}
+
+mod hostile;
+mod layout;
+mod oracle;
