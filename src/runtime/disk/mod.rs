@@ -1,0 +1,190 @@
+//! Files and folders.
+//!
+//! Bulk data goes through [`File`], with direct I/O on the ring. The functions here serve folders
+//! and small files, through the page cache on a helper thread.
+//!
+//! Nothing is durable until it is synced: a file's bytes and length by syncing the file, a name
+//! (after a create, rename or remove) by syncing its folder. A sync that fails must not be tried
+//! again, because the kernel may have dropped the data.
+
+mod file;
+mod loan;
+mod native;
+
+use std::io;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+pub use file::{BLOCK_BYTES, File, WriteBuffer};
+pub(super) use loan::start_taking_back_loans;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}: {source}", path.display())]
+pub struct DiskError {
+    pub action: &'static str,
+    pub path: PathBuf,
+    pub source: io::Error,
+}
+
+pub type Result<T> = std::result::Result<T, DiskError>;
+
+impl DiskError {
+    pub fn is_not_found(&self) -> bool {
+        self.source.kind() == io::ErrorKind::NotFound
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self.source.kind(), StorageFull | QuotaExceeded)
+    }
+
+    pub fn during(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self {
+            action,
+            path: path.to_owned(),
+            source,
+        }
+    }
+}
+
+/// A name in a folder. Names that are not UTF-8 are never ours, and are not listed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub name: String,
+    pub is_folder: bool,
+    pub size_bytes: u64,
+}
+
+/// Where in the source a sync is asked for, so that a simulation can leave that one out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SyncSite {
+    pub caller: &'static Location<'static>,
+    pub of_folder: bool,
+}
+
+impl SyncSite {
+    #[track_caller]
+    fn here(of_folder: bool) -> Self {
+        let caller = Location::caller();
+        Self { caller, of_folder }
+    }
+}
+
+/// Runs the operation of this name on the simulated disk if there is one, else on the real one.
+macro_rules! perform {
+    ($action:literal, $operation:ident($path:ident $(, $argument:ident)*) $(at $site:ident)?) => {
+        async {
+            $(let _ = $site;)?
+            #[cfg(test)]
+            if let Some(world) = super::sim::current() {
+                return world.disk().$operation($path $(, $argument)* $(, $site)?).await;
+            }
+            let path = $path.to_owned();
+            let operation = move || native::$operation(&path $(, $argument)*);
+            glommio::executor().spawn_blocking(operation).await
+        }
+        .await
+        .map_err(DiskError::during($action, $path))
+    };
+}
+
+/// Creates a folder whose parent exists; one that is already there is left as it is.
+pub async fn create_folder(path: &Path) -> Result<()> {
+    perform!("create", create_folder(path))
+}
+
+/// A folder's entries, in order of name.
+pub async fn list(path: &Path) -> Result<Vec<Entry>> {
+    perform!("list", list(path))
+}
+
+/// Renames within one folder, replacing a file of the new name.
+pub async fn rename(from: &Path, to: &Path) -> Result<()> {
+    let to = to.to_owned();
+    perform!("rename", rename(from, to))
+}
+
+/// Removes a file or an empty folder.
+pub async fn remove(path: &Path) -> Result<()> {
+    perform!("remove", remove(path))
+}
+
+/// Sets a file's length.
+pub async fn truncate(path: &Path, length: u64) -> Result<()> {
+    perform!("truncate", truncate(path, length))
+}
+
+/// A whole small file, or `None` if there is none.
+pub async fn read_file(path: &Path) -> Result<Option<Bytes>> {
+    match perform!("read", read_file(path)) {
+        Err(error) if error.is_not_found() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Binary search over a file's first `count` entries of `N` bytes: the last one for which
+/// `is_before` holds, given that it holds for a prefix.
+pub async fn search_entries<const N: usize>(
+    path: &Path,
+    count: u64,
+    is_before: impl Fn(&[u8; N]) -> bool + Send + 'static,
+) -> Result<Option<[u8; N]>> {
+    perform!("search", search_entries(path, count, is_before))
+}
+
+/// Makes the names in a folder durable.
+#[track_caller]
+pub fn sync_folder(path: &Path) -> impl Future<Output = Result<()>> {
+    sync_folder_at(path, SyncSite::here(true))
+}
+
+/// Makes `bytes` the file's contents from `position` to its end, and syncs it. A missing file is
+/// created; its name is durable only once the folder is synced.
+#[track_caller]
+pub fn write_synced(path: &Path, position: u64, bytes: Bytes) -> impl Future<Output = Result<()>> {
+    write_synced_at(path, position, bytes, SyncSite::here(false))
+}
+
+/// Replaces a file durably. A crash leaves the old contents or the new, and perhaps a file named
+/// `<path>.tmp`, which the next replacement reuses.
+#[track_caller]
+pub fn replace_file(path: &Path, bytes: Bytes) -> impl Future<Output = Result<()>> {
+    let (file_site, folder_site) = (SyncSite::here(false), SyncSite::here(true));
+    async move {
+        let temporary = path.with_added_extension("tmp");
+        write_synced_at(&temporary, 0, bytes, file_site).await?;
+        rename(&temporary, path).await?;
+        let folder = path.parent().expect("a file is in a folder");
+        sync_folder_at(folder, folder_site).await
+    }
+}
+
+async fn sync_folder_at(path: &Path, site: SyncSite) -> Result<()> {
+    perform!("sync", sync_folder(path) at site)
+}
+
+async fn write_synced_at(path: &Path, position: u64, bytes: Bytes, site: SyncSite) -> Result<()> {
+    perform!("write", write_synced(path, position, bytes) at site)
+}
+
+/// The search behind [`search_entries`], over any way of reading at a position.
+pub(super) fn bisect<const N: usize>(
+    count: u64,
+    mut read_at: impl FnMut(&mut [u8; N], u64) -> io::Result<()>,
+    is_before: impl Fn(&[u8; N]) -> bool,
+) -> io::Result<Option<[u8; N]>> {
+    let (mut low, mut high, mut found) = (0, count, None);
+    while low < high {
+        let middle = low.midpoint(high);
+        let mut entry = [0; N];
+        read_at(&mut entry, middle * N as u64)?;
+        if is_before(&entry) {
+            (low, found) = (middle + 1, Some(entry));
+        } else {
+            high = middle;
+        }
+    }
+    Ok(found)
+}

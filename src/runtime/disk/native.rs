@@ -1,0 +1,84 @@
+//! The blocking system calls behind the folder and small-file operations.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::Entry;
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
+        result => result,
+    }
+}
+
+pub fn list(path: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let Ok(name) = entry.file_name().into_string() else {
+            continue;
+        };
+        // Links are followed; one that dangles, or a name removed meanwhile, is not there.
+        match fs::metadata(entry.path()) {
+            Ok(metadata) => entries.push(Entry {
+                name,
+                is_folder: metadata.is_dir(),
+                size_bytes: metadata.len(),
+            }),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    entries.sort_unstable();
+    Ok(entries)
+}
+
+pub fn rename(from: &Path, to: PathBuf) -> io::Result<()> {
+    fs::rename(from, to)
+}
+
+pub fn remove(path: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(path)?.is_dir() {
+        fs::remove_dir(path)
+    } else {
+        fs::remove_file(path)
+    }
+}
+
+pub fn truncate(path: &Path, length: u64) -> io::Result<()> {
+    fs::File::options().write(true).open(path)?.set_len(length)
+}
+
+pub fn read_file(path: &Path) -> io::Result<Bytes> {
+    fs::read(path).map(Bytes::from)
+}
+
+pub fn search_entries<const N: usize>(
+    path: &Path,
+    count: u64,
+    is_before: impl Fn(&[u8; N]) -> bool,
+) -> io::Result<Option<[u8; N]>> {
+    let file = fs::File::open(path)?;
+    let read_at = |entry: &mut [u8; N], position| file.read_exact_at(entry, position);
+    super::bisect(count, read_at, is_before)
+}
+
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    fs::File::open(path)?.sync_all()
+}
+
+pub fn write_synced(path: &Path, position: u64, bytes: Bytes) -> io::Result<()> {
+    let mut options = fs::File::options();
+    let file = options.write(true).create(true).open(path)?;
+    file.write_all_at(&bytes, position)?;
+    let end = position + bytes.len() as u64;
+    if file.metadata()?.len() != end {
+        file.set_len(end)?;
+    }
+    file.sync_data()
+}

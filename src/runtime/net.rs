@@ -1,0 +1,132 @@
+//! TCP sockets.
+//!
+//! The ring reports readiness, and the transfer is a plain non-blocking call. So the kernel never
+//! holds a buffer of ours, an idle connection needs none, and any future here may be dropped.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+
+use bytes::BytesMut;
+use glommio::io::PollableFd;
+use socket2::{Domain, SockRef, Type};
+
+const BACKLOG: i32 = 4096;
+
+/// Opens a listening socket that no other process can share. Buffer sizes, where given, pass on to
+/// its connections.
+pub fn listen(
+    address: SocketAddr,
+    send_buffer_bytes: Option<usize>,
+    receive_buffer_bytes: Option<usize>,
+) -> io::Result<TcpListener> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if let Some(bytes) = send_buffer_bytes {
+        socket.set_send_buffer_size(bytes)?;
+    }
+    if let Some(bytes) = receive_buffer_bytes {
+        socket.set_recv_buffer_size(bytes)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket.into())
+}
+
+/// A listening socket, bound to the current executor.
+pub struct Acceptor(PollableFd<TcpListener>);
+
+impl Acceptor {
+    pub fn new(listener: TcpListener) -> io::Result<Self> {
+        Ok(Self(PollableFd::new(listener)?))
+    }
+
+    /// The next connection, which any executor may take on as a [`Socket`].
+    pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        loop {
+            match self.0.get_ref().accept() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.0.readable().await?,
+                result => return result,
+            }
+        }
+    }
+}
+
+/// A connection, bound to the current executor. One task may read while another writes.
+pub struct Socket {
+    stream: PollableFd<TcpStream>,
+    /// The last read emptied the socket, so trying again without waiting would be a wasted call.
+    drained: Cell<bool>,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_keepalive(true)?;
+        Ok(Self {
+            stream: PollableFd::new(stream)?,
+            drained: Cell::new(true),
+        })
+    }
+
+    /// Waits until [`Socket::try_read`] is worth calling.
+    pub async fn readable(&self) -> io::Result<()> {
+        if self.drained.get() {
+            self.stream.readable().await?;
+            self.drained.set(false);
+        }
+        Ok(())
+    }
+
+    /// Appends what has arrived, up to `limit` bytes, to the spare capacity of `buffer`, and says
+    /// how much that was. The end of the stream is an `UnexpectedEof`.
+    pub fn try_read(&self, buffer: &mut BytesMut, limit: usize) -> io::Result<usize> {
+        let spare = &mut buffer.spare_capacity_mut()[..limit];
+        let count = match SockRef::from(self.stream.get_ref()).recv(spare) {
+            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            result => result?,
+        };
+        // SAFETY: the kernel has written `count` bytes at the start of the spare capacity.
+        unsafe { buffer.set_len(buffer.len() + count) };
+        self.drained.set(count < limit);
+        Ok(count)
+    }
+
+    /// Returns once the peer has stopped sending and all that it sent has been read. While unread
+    /// bytes are in the way, it never returns.
+    pub async fn ended(&self) {
+        while self.stream.readable().await.is_ok() {
+            match self.stream.get_ref().peek(&mut [0]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Ok(1) => std::future::pending().await,
+                _ => return,
+            }
+        }
+    }
+
+    /// Writes a prefix of `slices`, waiting until some of it fits, and says how long it was.
+    pub async fn write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        loop {
+            let socket = SockRef::from(self.stream.get_ref());
+            match socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.stream.writable().await?;
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+impl Drop for Socket {
+    /// A poll that is still on the ring keeps the socket open past its `close`; shutting it down
+    /// ends that poll and tells the peer now.
+    fn drop(&mut self) {
+        let _ = self.stream.get_ref().shutdown(Shutdown::Both);
+    }
+}

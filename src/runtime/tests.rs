@@ -1,0 +1,93 @@
+//! The real runtime and its twin must agree; only the twin can lose power.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_lite::future::block_on;
+
+use super::disk::{self, BLOCK_BYTES, File, WriteBuffer};
+use super::sim::Simulation;
+use super::{Executor, spawn, time};
+
+async fn write(file: &File, position: u64, bytes: &[u8]) {
+    let mut buffer = WriteBuffer::with_capacity(bytes.len());
+    buffer.put(bytes);
+    file.write(position, buffer).await.unwrap();
+}
+
+async fn exercise(root: PathBuf) -> Bytes {
+    let (first, second) = (root.join("first"), root.join("second"));
+    assert!(File::open(&first).await.is_err_and(|e| e.is_not_found()));
+    let file = File::open_or_create(&first).await.unwrap();
+    assert!(file.read(0, 10).await.unwrap().is_empty());
+    write(&file, 0, &[7; 5000]).await;
+    file.sync().await.unwrap();
+    assert_eq!(file.read(4998, 4).await.unwrap(), [7, 7, 0, 0][..]);
+    disk::truncate(&first, 5000).await.unwrap();
+    assert_eq!(file.read(4998, 100).await.unwrap(), [7, 7][..]);
+    assert!(file.read(6000, 100).await.unwrap().is_empty());
+
+    let entries = Bytes::from_static(b"aaccee");
+    disk::replace_file(&second, entries).await.unwrap();
+    let found = disk::search_entries(&second, 3, |entry| entry < b"dd").await;
+    assert_eq!(found.unwrap(), Some(*b"cc"));
+    disk::write_synced(&second, 2, "x".into()).await.unwrap();
+    assert_eq!(disk::read_file(&second).await.unwrap().unwrap(), "aax");
+    disk::remove(&second).await.unwrap();
+    assert_eq!(disk::read_file(&second).await.unwrap(), None);
+    let listed = disk::list(&root).await.unwrap();
+    assert_eq!((listed.len(), listed[0].size_bytes), (1, 5000));
+
+    let start = time::now();
+    let sleeper = spawn(time::sleep(Duration::from_millis(2)));
+    let cut_short = time::timeout(Duration::from_millis(1), time::sleep(Duration::MAX));
+    assert_eq!(cut_short.await, None);
+    sleeper.await;
+    assert!(time::now() - start >= Duration::from_millis(2));
+    file.read(10, 3).await.unwrap()
+}
+
+#[test]
+fn both_runtimes_behave_alike() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().to_owned();
+    let executor = Executor::start("test", None).unwrap();
+    let lent = block_on(executor.call(move || exercise(root)));
+    drop(executor);
+    assert_eq!(lent, [7; 3][..]);
+    assert_eq!(Simulation::new(1).run(exercise("/".into())), lent);
+}
+
+#[test]
+fn a_power_cut_keeps_what_was_synced_and_loses_or_tears_the_rest() {
+    let path = Path::new("/file");
+    let (mut lost, mut torn, mut reordered, mut whole, mut unnamed) = (0, 0, 0, 0, 0);
+    for seed in 0..200 {
+        let simulation = Simulation::new(seed);
+        simulation.run(async {
+            let file = File::open_or_create(path).await.unwrap();
+            write(&file, 0, &[1; BLOCK_BYTES]).await;
+            file.sync().await.unwrap();
+            write(&file, BLOCK_BYTES as u64, &[2; BLOCK_BYTES]).await;
+        });
+        simulation.disk().cut_power();
+        let Ok(bytes) = simulation.disk().contents(path) else {
+            unnamed += 1;
+            continue;
+        };
+        let (synced, rest) = bytes.split_at(BLOCK_BYTES);
+        assert_eq!(synced, [1; BLOCK_BYTES]);
+        match rest.iter().filter(|&&byte| byte == 2).count() {
+            0 => lost += 1,
+            BLOCK_BYTES => whole += 1,
+            _ if rest[0] == 0 => reordered += 1,
+            _ => torn += 1,
+        }
+    }
+    assert!(
+        [lost, torn, reordered, whole, unnamed]
+            .iter()
+            .all(|&n| n > 0)
+    );
+}
