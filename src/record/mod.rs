@@ -1,1 +1,24 @@
-//! The `record` module.
+//! Kafka's record batches, format 2: reading, validating and building them.
+//!
+//! A batch has the same bytes on the wire and in a segment. This module knows nothing of the
+//! requests that carry batches or of the files that hold them.
+
+mod builder;
+mod codec;
+mod error;
+mod header;
+mod reader;
+mod scratch;
+#[cfg(test)]
+mod tests;
+mod validate;
+mod varint;
+
+pub use builder::BatchBuilder;
+pub use codec::Levels;
+pub use error::{BatchError, BatchErrorKind, RecordError};
+pub use header::{
+    BatchHeader, HEADER_BYTES, batches, set_placement, set_producer, verify_checksum,
+};
+pub use reader::{Header, Record, Records, first_at_or_after};
+pub use validate::{Rules, ValidBatch, validate};
