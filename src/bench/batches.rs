@@ -1,0 +1,172 @@
+//! The batches that one connection sends: the same bytes over and over, changed only as far as a
+//! broker requires.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::{Bytes, BytesMut};
+
+use crate::record::{self, BatchBuilder};
+use crate::types::{Compression, ProducerEpoch, ProducerId, Sequence, Timestamp};
+
+/// Brokers roll and expire segments by record timestamps, so the batch is built again this often.
+const REBUILD_INTERVAL_MIN: Duration = Duration::from_secs(1);
+
+/// A batch that is slow to compress is used for this many times as long as it took to build.
+const USE_TO_BUILD_RATIO: u32 = 500;
+
+#[derive(Clone, Copy, Debug)]
+pub struct BatchShape {
+    /// The size of each record's value. Records have no key.
+    pub record_bytes: usize,
+    /// A batch holds as many records as fit in this before compression, and at least one.
+    pub batch_bytes: usize,
+    pub compression: Compression,
+}
+
+pub struct Batches {
+    shape: BatchShape,
+    producer: Option<(ProducerId, ProducerEpoch)>,
+    /// The records in a full batch.
+    records: u64,
+    batch: Bytes,
+    /// What `batch` is stamped with, if it is stamped.
+    sequence: Option<Sequence>,
+    rebuild_at: Instant,
+}
+
+impl Batches {
+    pub fn new(shape: BatchShape, producer: Option<(ProducerId, ProducerEpoch)>) -> Self {
+        let mut batches = Self {
+            shape,
+            producer,
+            records: records_that_fit(shape),
+            batch: Bytes::new(),
+            sequence: None,
+            rebuild_at: Instant::now(),
+        };
+        batches.refresh(batches.rebuild_at);
+        batches
+    }
+
+    pub fn records_per_batch(&self) -> u64 {
+        self.records
+    }
+
+    pub fn bytes_per_batch(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// Brings the timestamps up to date, if that is due.
+    pub fn refresh(&mut self, now: Instant) {
+        if now >= self.rebuild_at {
+            let started = Instant::now();
+            self.batch = build(self.shape, self.records).freeze();
+            self.sequence = None;
+            let lifetime = started.elapsed() * USE_TO_BUILD_RATIO;
+            self.rebuild_at = now + lifetime.max(REBUILD_INTERVAL_MIN);
+        }
+    }
+
+    /// A batch of `records`, for a partition that has been sent `round` full batches.
+    ///
+    /// All partitions are at the same sequence within a round, so an idempotent producer renews the
+    /// checksum once a round; it copies only if the last round's batch is yet to be written.
+    pub fn get(&mut self, round: u64, records: u64) -> Bytes {
+        let sequence = Sequence(0).advanced_by(round.wrapping_mul(self.records) as i32);
+        if records != self.records {
+            return self.stamped(build(self.shape, records), sequence);
+        }
+        if self.producer.is_some() && self.sequence != Some(sequence) {
+            let batch = BytesMut::from(std::mem::take(&mut self.batch));
+            self.batch = self.stamped(batch, sequence);
+            self.sequence = Some(sequence);
+        }
+        self.batch.clone()
+    }
+
+    fn stamped(&self, mut batch: BytesMut, sequence: Sequence) -> Bytes {
+        if let Some((id, epoch)) = self.producer {
+            record::set_producer(&mut batch, id, epoch, sequence);
+        }
+        batch.freeze()
+    }
+}
+
+fn records_that_fit(shape: BatchShape) -> u64 {
+    let value = vec![0; shape.record_bytes];
+    let mut builder = BatchBuilder::new(Compression::None);
+    let mut records = 0;
+    loop {
+        builder.push(Timestamp(0), None, Some(&value), &[]);
+        if builder.size_bytes() > shape.batch_bytes {
+            return records.max(1);
+        }
+        records += 1;
+    }
+}
+
+/// Every value is different random bytes, so that no codec gains on them.
+fn build(shape: BatchShape, records: u64) -> BytesMut {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let now = Timestamp(since_epoch.as_millis() as i64);
+    let mut random = fastrand::Rng::new();
+    let mut value = vec![0; shape.record_bytes];
+    let mut builder = BatchBuilder::new(shape.compression);
+    for _ in 0..records {
+        random.fill(&mut value);
+        builder.push(now, None, Some(&value), &[]);
+    }
+    builder.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::BatchHeader;
+    use crate::types::KIB;
+
+    const SHAPE: BatchShape = BatchShape {
+        record_bytes: 100,
+        batch_bytes: 4 * KIB,
+        compression: Compression::Zstd,
+    };
+    const PRODUCER: Option<(ProducerId, ProducerEpoch)> = Some((ProducerId(7), ProducerEpoch(0)));
+
+    fn sequence(batch: &[u8]) -> Sequence {
+        record::verify_checksum(batch).unwrap();
+        BatchHeader::parse(batch).unwrap().base_sequence()
+    }
+
+    #[test]
+    fn a_batch_is_filled_with_what_does_not_compress() {
+        let batches = Batches::new(SHAPE, None);
+        assert_eq!(batches.records_per_batch(), 37);
+        assert!(batches.bytes_per_batch() > 37 * 100);
+        let tiny = BatchShape {
+            batch_bytes: 1,
+            ..SHAPE
+        };
+        assert_eq!(Batches::new(tiny, None).records_per_batch(), 1);
+    }
+
+    #[test]
+    fn a_new_sequence_is_stamped_in_place_and_wraps() {
+        let mut batches = Batches::new(SHAPE, PRODUCER);
+        let address = batches.get(0, 37).as_ptr();
+        let second = batches.get(1, 37);
+        assert_eq!(second.as_ptr(), address);
+        assert_eq!(sequence(&batches.get((1 << 31) + 2, 37)), Sequence(74));
+        assert_eq!(sequence(&second), Sequence(37));
+    }
+
+    #[test]
+    fn a_batch_is_rebuilt_when_due_and_keeps_its_sequence() {
+        let mut batches = Batches::new(SHAPE, PRODUCER);
+        let first = batches.get(3, 37);
+        batches.refresh(batches.rebuild_at - Duration::from_millis(1));
+        assert_eq!(batches.get(3, 37), first);
+        batches.refresh(batches.rebuild_at);
+        assert_ne!(batches.get(3, 37), first);
+        assert_eq!(sequence(&batches.get(3, 37)), sequence(&first));
+    }
+}
