@@ -1,1 +1,26 @@
-//! The `config` module.
+//! Typed settings: the broker's, from a properties file and overrides, and each topic's.
+//!
+//! Each setting is declared once, in a table that also yields `docs/configuration.md`. This module
+//! checks values; it does not know what the broker does with them, and opens no port or directory.
+
+mod broker;
+#[cfg(test)]
+mod docs;
+mod error;
+mod foreign;
+mod given;
+mod listener;
+mod node;
+mod properties;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod topic_defaults;
+
+pub use broker::Config;
+pub use error::{ConfigError, Warning};
+pub use listener::Listener;
+pub use topic::TopicConfig;
+pub use topic_defaults::{InvalidTopicConfig, Overrides, TopicDefaults};

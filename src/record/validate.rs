@@ -8,6 +8,7 @@ use bytes::{Bytes, BytesMut};
 use super::error::{BrokenRule, RefusedRecords};
 use super::reader::Encoded;
 use super::{BatchError, BatchHeader, HEADER_BYTES, Levels, Records, builder, header};
+use crate::config::TopicConfig;
 use crate::types::{Compression, LeaderEpoch, Offset, Sequence, Timestamp, TimestampType};
 
 /// What a topic, and the request that carried it, demand of a batch.
@@ -28,21 +29,29 @@ pub struct Rules {
     pub zstd_allowed: bool,
 }
 
-impl Default for Rules {
-    /// The rules of a topic with Kafka's default settings.
-    fn default() -> Self {
+impl From<&TopicConfig> for Rules {
+    fn from(topic: &TopicConfig) -> Self {
         Self {
-            batch_bytes_max: 1_048_588,
-            segment_bytes: 1 << 30,
-            inflated_record_bytes_max: 2_147_483_639,
-            keys_required: false,
-            timestamp_type: TimestampType::CreateTime,
-            timestamp_before_max_ms: i64::MAX,
-            timestamp_after_max_ms: 3_600_000,
-            compression: None,
-            levels: Levels::default(),
+            batch_bytes_max: topic.max_message_bytes,
+            segment_bytes: topic.segment_bytes,
+            inflated_record_bytes_max: topic.max_decompressed_message_bytes,
+            keys_required: topic.is_compacted(),
+            timestamp_type: topic.message_timestamp_type,
+            timestamp_before_max_ms: topic.message_timestamp_before_max_ms,
+            timestamp_after_max_ms: topic.message_timestamp_after_max_ms,
+            compression: topic.compression_type,
+            levels: Levels {
+                gzip: topic.compression_gzip_level,
+                zstd: topic.compression_zstd_level,
+            },
             zstd_allowed: true,
         }
+    }
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self::from(&TopicConfig::default())
     }
 }
 

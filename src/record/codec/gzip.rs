@@ -18,8 +18,8 @@ pub fn inflate(stored: &[u8], out: &mut Scratch) -> Result<(), BatchError> {
     }
 }
 
-pub fn compress(level: i32, plain: &[u8], out: &mut Vec<u8>) {
-    let level = u32::try_from(level).map_or_else(|_| Default::default(), flate2::Compression::new);
+pub fn compress(level: Option<u32>, plain: &[u8], out: &mut Vec<u8>) {
+    let level = level.map_or_else(Default::default, flate2::Compression::new);
     let mut encoder = GzEncoder::new(out, level);
     encoder
         .write_all(plain)

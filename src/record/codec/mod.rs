@@ -14,14 +14,17 @@ use crate::types::Compression;
 /// How hard to compress, on Kafka's scales. Our LZ4 encoder has one level, and snappy has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Levels {
-    /// 1 to 9, or -1 for the codec's default.
-    pub gzip: i32,
+    /// 1 to 9; `None` for the codec's default.
+    pub gzip: Option<u32>,
     pub zstd: i32,
 }
 
 impl Default for Levels {
     fn default() -> Self {
-        Self { gzip: -1, zstd: 3 }
+        Self {
+            gzip: None,
+            zstd: 3,
+        }
     }
 }
 

@@ -1,0 +1,193 @@
+//! Sorts the names that no table acts on: Kafka's, which are refused or listed, and unknown ones.
+//!
+//! In these lists, a name that ends in a dot stands for every name that starts with it.
+
+use super::given::Given;
+use super::{ConfigError, Warning, topic};
+
+/// To ignore one of these would leave open what the operator meant to close.
+pub const REFUSED: &[(&str, &[&str])] = &[
+    ("TLS", &["ssl."]),
+    ("SASL", &["sasl.", "delegation.token.secret.key"]),
+    ("authentication", &["security.", "principal.builder.class"]),
+    (
+        "an authorizer",
+        &[
+            "authorizer.",
+            "super.users",
+            "allow.everyone.if.no.acl.found",
+        ],
+    ),
+    (
+        "a policy",
+        &[
+            "create.topic.policy.class.name",
+            "alter.config.policy.class.name",
+        ],
+    ),
+    ("settings for one listener", &["listener.name."]),
+];
+
+/// Values of refused settings that ask for nothing; so does an empty one.
+const HARMLESS: &[(&str, &str)] = &[
+    ("allow.everyone.if.no.acl.found", "true"),
+    ("security.inter.broker.protocol", "PLAINTEXT"),
+    ("ssl.client.auth", "none"),
+];
+
+/// Kafka's thread pools, queues and Java classes, its own files, and ZooKeeper.
+pub const MEANINGLESS: &[&str] = &[
+    "background.threads",
+    "controller.performance.",
+    "delete.records.purgatory.",
+    "early.start.listeners",
+    "fetch.purgatory.",
+    "group.coordinator.background.threads",
+    "group.coordinator.threads",
+    "inter.broker.protocol.version",
+    "internal.metadata.",
+    "kafka.metrics.",
+    "log.cleaner.threads",
+    "log.flush.offset.checkpoint.interval.ms",
+    "log.flush.start.offset.checkpoint.interval.ms",
+    "log.initial.task.delay.ms",
+    "log.message.format.version",
+    "metadata.log.segment.",
+    "metadata.max.",
+    "metric.reporters",
+    "metrics.",
+    "num.io.threads",
+    "num.network.threads",
+    "num.recovery.threads.per.data.dir",
+    "num.replica.",
+    "producer.purgatory.",
+    "queued.max.",
+    "replica.high.watermark.checkpoint.interval.ms",
+    "unstable.",
+    "zookeeper.",
+];
+
+/// The rest of Kafka 4.4's broker settings, apart from the defaults of topic settings.
+pub const NOT_BUILT: &[&str] = &[
+    "add.partitions.to.txn.",
+    "alter.log.dirs.",
+    "auto.leader.rebalance.enable",
+    "broker.heartbeat.interval.ms",
+    "broker.session.timeout.ms",
+    "client.quota.callback.class",
+    "config.providers",
+    "config.providers.",
+    "connection.failed.authentication.delay.ms",
+    "connections.max.reauth.ms",
+    "controlled.shutdown.enable",
+    "controller.quorum.append.",
+    "controller.quorum.auto.join.enable",
+    "controller.quorum.election.",
+    "controller.quorum.fetch.",
+    "controller.quorum.request.",
+    "controller.quorum.retry.",
+    "controller.quota.",
+    "controller.socket.timeout.ms",
+    "cordoned.log.dirs",
+    "delegation.token.",
+    "errors.deadletterqueue.",
+    "follower.fetch.",
+    "group.",
+    "initial.broker.registration.timeout.ms",
+    "inter.broker.listener.name",
+    "leader.imbalance.",
+    "log.cleaner.",
+    "log.dir.failure.timeout.ms",
+    "log.retention.check.interval.ms",
+    "max.connection.creation.rate",
+    "max.connections",
+    "max.connections.",
+    "max.request.partition.size.limit",
+    "metadata.log.dir",
+    "metadata.log.max.snapshot.interval.ms",
+    "offset.metadata.max.bytes",
+    "offsets.",
+    "producer.id.expiration.check.interval.ms",
+    "quota.",
+    "remote.",
+    "replica.",
+    "replication.quota.",
+    "request.timeout.ms",
+    "server.max.startup.time.ms",
+    "share.",
+    "socket.connection.setup.",
+    "socket.listen.backlog.size",
+    "telemetry.max.bytes",
+    "transaction.",
+    "transactional.id.expiration.ms",
+    "unclean.leader.election.interval.ms",
+];
+
+/// Reviews every given name that is not among `known`.
+pub fn review(given: &Given, known: &[&'static str]) -> Result<Vec<Warning>, ConfigError> {
+    let (mut warnings, mut meaningless, mut not_built) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, value, origin) in given.iter().filter(|(name, ..)| !known.contains(name)) {
+        if let Some(&(feature, _)) = REFUSED.iter().find(|(_, names)| is_among(name, names)) {
+            let is_harmless = |&(harmless, with): &(&str, &str)| {
+                name == harmless && value.eq_ignore_ascii_case(with)
+            };
+            if !value.is_empty() && !HARMLESS.iter().any(is_harmless) {
+                return Err(ConfigError::Unsupported {
+                    origin: origin.clone(),
+                    name: name.into(),
+                    feature,
+                });
+            }
+        } else if is_among(name, MEANINGLESS) {
+            meaningless.push(name.into());
+        } else if is_among(name, NOT_BUILT) || stored_defaults().any(|stored| stored == name) {
+            not_built.push(name.into());
+        } else {
+            warnings.push(Warning::Unknown {
+                origin: origin.clone(),
+                name: name.into(),
+                nearest: nearest(name, known),
+            });
+        }
+    }
+    warnings.extend((!meaningless.is_empty()).then_some(Warning::Meaningless(meaningless)));
+    warnings.extend((!not_built.is_empty()).then_some(Warning::NotBuilt(not_built)));
+    Ok(warnings)
+}
+
+fn is_among(name: &str, names: &[&str]) -> bool {
+    let matches =
+        |listed: &&str| name == *listed || listed.ends_with('.') && name.starts_with(listed);
+    names.iter().any(matches)
+}
+
+fn stored_defaults() -> impl Iterator<Item = &'static str> {
+    topic::STORED
+        .iter()
+        .flat_map(|setting| setting.synonyms)
+        .copied()
+}
+
+/// The broker setting that `name` was most likely meant to be.
+fn nearest(name: &str, known: &[&'static str]) -> Option<&'static str> {
+    if let Some(for_topics) = topic::setting(name) {
+        return for_topics.synonyms.first().copied();
+    }
+    nearest_among(name, known.iter().copied().chain(stored_defaults()))
+}
+
+/// The candidate that `name` is a slip for: one within three edits, or a quarter of its length.
+pub fn nearest_among(
+    name: &str,
+    candidates: impl Iterator<Item = &'static str>,
+) -> Option<&'static str> {
+    // Nothing this long is a slip, and comparing it would take a while.
+    const NAME_BYTES_MAX: usize = 100;
+    if name.len() > NAME_BYTES_MAX {
+        return None;
+    }
+    let name = name.to_ascii_lowercase().replace(['_', '-'], ".");
+    let distances = candidates.map(|candidate| (strsim::osa_distance(&name, candidate), candidate));
+    let (edits, nearest) = distances.min()?;
+    (edits <= (name.len() / 4).max(3)).then_some(nearest)
+}

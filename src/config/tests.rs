@@ -1,0 +1,303 @@
+//! Settings as an operator gives them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::topic_defaults::Source;
+use super::*;
+use crate::types::{Compression, NodeId};
+
+/// What the `server.properties` that ships with Kafka 4 sets.
+const KAFKAS_OWN: &str = "\
+process.roles=broker,controller
+node.id=1
+controller.quorum.bootstrap.servers=localhost:9093
+listeners=PLAINTEXT://:9092,CONTROLLER://:9093
+inter.broker.listener.name=PLAINTEXT
+advertised.listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093
+controller.listener.names=CONTROLLER
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,\
+SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
+num.network.threads=3
+num.io.threads=8
+socket.send.buffer.bytes=102400
+socket.receive.buffer.bytes=102400
+socket.request.max.bytes=104857600
+log.dirs=/tmp/kraft-combined-logs
+num.partitions=1
+num.recovery.threads.per.data.dir=2
+offsets.topic.replication.factor=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+log.retention.hours=168
+log.segment.bytes=1073741824
+log.retention.check.interval.ms=300000
+";
+
+/// Loads `text` as a file. Messages have the file's directory taken out.
+fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String> {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("file");
+    std::fs::write(&path, text).unwrap();
+    let plain = |message: String| message.replace(path.to_str().unwrap(), "file");
+    let overrides = Vec::from_iter(overrides.iter().map(ToString::to_string));
+    match Config::load(Some(&path), &overrides) {
+        Ok((config, warnings)) => Ok((
+            config,
+            warnings
+                .iter()
+                .map(ToString::to_string)
+                .map(plain)
+                .collect(),
+        )),
+        Err(error) => Err(plain(error.to_string())),
+    }
+}
+
+/// Each listener as `NAME host port advertised-host advertised-port`.
+fn listeners(text: &str) -> Vec<String> {
+    let show = |l: &Listener| {
+        format!(
+            "{} {} {} {} {:?}",
+            l.name, l.host, l.port, l.advertised_host, l.advertised_port
+        )
+    };
+    load(text, &[])
+        .unwrap()
+        .0
+        .listeners
+        .iter()
+        .map(show)
+        .collect()
+}
+
+fn overrides(pairs: &[(&str, &str)]) -> Overrides {
+    (pairs.iter())
+        .map(|&(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+#[test]
+fn the_tables_are_consistent() {
+    let own = broker::SETTINGS.iter().chain(node::SETTINGS);
+    for setting in own.clone().chain(topic::all_settings()) {
+        assert!((setting.accepts)(setting.default), "{}", setting.name);
+    }
+    let topic_defaults = topic::all_settings()
+        .flat_map(|setting| setting.synonyms)
+        .copied();
+    let mut seen = BTreeSet::new();
+    for name in own.flat_map(table::Setting::names).chain(topic_defaults) {
+        assert!(seen.insert(name), "{name} is declared twice");
+    }
+}
+
+#[test]
+fn no_settings_give_a_local_node() {
+    let config = Config::default();
+    assert_eq!(config.node_id, NodeId(1));
+    assert_eq!(config.log_dirs, [Path::new("./corelane-data")]);
+    assert_eq!(config.socket_send_buffer_bytes, None);
+    assert_eq!(listeners(""), ["PLAINTEXT 127.0.0.1 9092 127.0.0.1 None"]);
+    assert_eq!(load("", &[]), Ok((config, Vec::new())));
+}
+
+#[test]
+fn kafkas_own_file_starts_with_a_warning_of_each_kind() {
+    let (config, warnings) = load(KAFKAS_OWN, &[]).unwrap();
+    assert_eq!(config.socket_send_buffer_bytes, Some(102_400));
+    assert_eq!(
+        listeners(KAFKAS_OWN),
+        ["PLAINTEXT 0.0.0.0 9092 localhost Some(9092)"]
+    );
+    let [meaningless, not_built] = &warnings[..] else {
+        panic!("{warnings:?}");
+    };
+    assert!(meaningless.contains("num.io.threads, num.network.threads"));
+    assert!(not_built.contains("log.retention.hours, offsets.topic.replication.factor"));
+}
+
+#[test]
+fn later_values_and_first_names_win() {
+    let text = "broker.id=4\nlog.dirs=/a, /b,/a/\nlog.dir=/c\nnum.shards=1\nnum.shards=2";
+    let (config, warnings) = load(text, &["num.shards = 3", "broker.rack=a=b"]).unwrap();
+    assert_eq!((config.node_id, config.num_shards), (NodeId(4), Some(3)));
+    assert_eq!(config.log_dirs, ["/a", "/b"].map(PathBuf::from));
+    assert_eq!(config.broker_rack.unwrap(), "a=b");
+    assert_eq!(
+        warnings,
+        ["file, line 5: num.shards replaces its value from line 4"]
+    );
+}
+
+#[test]
+fn a_bad_value_is_named_with_its_place() {
+    assert_eq!(
+        load("# shards\nnum.shards=0", &[]).unwrap_err(),
+        "file, line 2: num.shards is \"0\", but must be a whole number from 1 to 1024"
+    );
+    assert_eq!(
+        load("", &["delete.topic.enable=yes"]).unwrap_err(),
+        "--override: delete.topic.enable is \"yes\", but must be true or false"
+    );
+    assert_eq!(
+        load("", &["node.id"]).unwrap_err(),
+        "--override takes KEY=VALUE, not \"node.id\""
+    );
+}
+
+#[test]
+fn what_cannot_be_honoured_stops_the_start() {
+    let lines = [
+        "node.id=-1",
+        "broker.id=2",
+        "cluster.id=short",
+        "memory.bytes=1000",
+        "log.dirs=",
+        "log.dirs=\"/data\"",
+        "log.dirs=/data # the fast disk",
+        "log.roll.hours=0",
+        "log.retention.hours=a week",
+        "log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1",
+        "listeners=PLAINTEXT://host",
+        "listeners=PLAINTEXT://:65536",
+        "listeners=SSL://:9093",
+        "listeners=UNMAPPED://:9092",
+        "listeners=CONTROLLER://:9093",
+        "listeners=PLAINTEXT://:1,PLAINTEXT://:2",
+        "listeners=PLAINTEXT://:1,B://:1\nlistener.security.protocol.map=B:PLAINTEXT",
+        "listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SASL_SSL",
+        "advertised.listeners=PLAINTEXT://0.0.0.0:9092",
+        "advertised.listeners=PLAINTEXT://[::]:9092",
+        "advertised.listeners=OTHER://host:9092",
+        "process.roles=broker",
+        "controller.quorum.voters=1@a:9093,2@b:9093",
+        "controller.quorum.bootstrap.servers=elsewhere:9093",
+        "controller.quorum.bootstrap.servers=localhost:9093,localhost:9094",
+        "ssl.keystore.password=secret",
+        "sasl.enabled.mechanisms=PLAIN",
+        "listener.name.plaintext.plain.sasl.jaas.config=secret",
+        "authorizer.class.name=Standard",
+        "create.topic.policy.class.name=Strict",
+    ];
+    let line = KAFKAS_OWN.lines().count() + 1;
+    for added in lines {
+        let error = load(&format!("{KAFKAS_OWN}{added}"), &[]).expect_err(added);
+        let (name, _) = added.split_once('=').unwrap();
+        assert!(
+            error.starts_with(&format!("file, line {line}: {name} ")),
+            "{error}"
+        );
+        assert!(!error.contains("secret"), "{error}");
+    }
+    let harmless =
+        "authorizer.class.name=\nssl.client.auth=none\ncontroller.quorum.voters=1@a:9093";
+    assert_eq!(load(harmless, &[]), Ok((Config::default(), Vec::new())));
+}
+
+#[test]
+fn an_unknown_setting_warns_with_the_nearest_name() {
+    let (_, warnings) = load("NUM_SHARDS=2\nlisteneres=x\nretention.ms=1\nzebra=1", &[]).unwrap();
+    let endings = Vec::from_iter(warnings.iter().map(|text| text.rsplit(' ').next().unwrap()));
+    assert_eq!(
+        endings,
+        [
+            "num.shards?",
+            "listeners?",
+            "log.retention.ms?",
+            "\"zebra\""
+        ]
+    );
+}
+
+#[test]
+fn each_listener_advertises_an_address_that_can_be_reached() {
+    let host = rustix::system::uname()
+        .nodename()
+        .to_str()
+        .unwrap()
+        .to_owned();
+    let text = "listeners=0.0.0.0:0,a://[::]:1,B://127.0.0.1:1,C://[::1]:0
+        listener.security.protocol.map=A:plaintext, B:PLAINTEXT, C:PLAINTEXT
+        advertised.listeners=B://outside:2,C://:0";
+    let expected = [
+        format!("PLAINTEXT 0.0.0.0 0 {host} None"),
+        format!("A :: 1 {host} None"),
+        "B 127.0.0.1 1 outside Some(2)".into(),
+        format!("C ::1 0 {host} None"),
+    ];
+    assert_eq!(listeners(text), expected);
+}
+
+#[test]
+fn a_topic_takes_its_own_value_then_the_brokers_then_kafkas() {
+    let text =
+        "log.roll.hours=2\nlog.retention.hours=5\nlog.retention.minutes=-1\ncompression.type=lz4";
+    let defaults = load(text, &[]).unwrap().0.topic_defaults;
+    let own = overrides(&[
+        ("cleanup.policy", "delete, compact"),
+        ("compression.type", " zstd "),
+        ("retention.bytes", "5"),
+    ]);
+    defaults.validate(&own).unwrap();
+    let topic = defaults.resolve(&own);
+    assert_eq!(
+        (topic.segment_ms, topic.segment_bytes),
+        (7_200_000, 1 << 30)
+    );
+    assert_eq!(topic.compression_type, Some(Compression::Zstd));
+    assert!(topic.is_compacted());
+    assert_eq!(
+        TopicConfig::not_acted_on(&own),
+        ["cleanup.policy", "retention.bytes"]
+    );
+
+    let described = defaults.describe(&own);
+    let find = |name| {
+        let setting = described.iter().find(|setting| setting.name == name)?;
+        Some((setting.value, setting.source))
+    };
+    assert_eq!(find("compression.type"), Some(("zstd", Source::Topic)));
+    assert_eq!(find("retention.ms"), Some(("-1", Source::Broker)));
+    assert_eq!(find("preallocate"), Some(("false", Source::Default)));
+    assert_eq!(find("internal.segment.bytes"), None);
+    let tiny = defaults.resolve(&overrides(&[("internal.segment.bytes", "100")]));
+    assert_eq!(tiny.segment_bytes, 100);
+}
+
+#[test]
+fn a_bad_topic_setting_is_refused_but_never_breaks_a_stored_topic() {
+    let defaults = load("log.cleaner.max.compaction.lag.ms=10", &[])
+        .unwrap()
+        .0
+        .topic_defaults;
+    let cases = [
+        ("segment.bytes", "1048575", "from 1048576 to"),
+        ("max.message.bytes", "2147483648", "to 2147483647"),
+        ("compression.gzip.level", "0", "from 1 to 9, or -1"),
+        (
+            "message.timestamp.type",
+            "createtime",
+            "CreateTime or LogAppendTime",
+        ),
+        ("cleanup.policy", "compact,", "compact or delete"),
+        ("min.cleanable.dirty.ratio", "NaN", "from 0 to 1"),
+        (
+            "leader.replication.throttled.replicas",
+            "0:1,*",
+            "PARTITION:BROKER",
+        ),
+        ("min.compaction.lag.ms", "11", "above max.compaction.lag.ms"),
+        ("remote.storage.enable", "TRUE", "no tiered storage"),
+        ("retension.ms", "1", "did you mean retention.ms?"),
+        ("log.roll.hours", "1", "did you mean segment.ms?"),
+    ];
+    for (name, value, cause) in cases {
+        let own = overrides(&[(name, value)]);
+        let error = defaults.validate(&own).expect_err(name).to_string();
+        assert!(error.contains(name) && error.contains(cause), "{error}");
+        assert_eq!(defaults.resolve(&own), TopicConfig::default());
+    }
+}

@@ -1,0 +1,209 @@
+//! Topic settings: all of Kafka 4.4's, with its defaults and its ranges.
+//!
+//! A setting moves from `STORED` into `TopicConfig` when the broker starts to act on it.
+
+use super::Overrides;
+use super::syntax::{
+    Flag, INT_MAX, LONG_MAX, List, OneOf, Optional, OrMinusOne, Parsed, Ratio, Whole,
+};
+use super::table::{Setting, settings};
+use crate::types::{Compression, MIB, TimestampType};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cleanup {
+    Compact,
+    Delete,
+}
+
+const CLEANUPS: OneOf<Cleanup> =
+    OneOf(&[("compact", Cleanup::Compact), ("delete", Cleanup::Delete)]);
+const TIMESTAMP_TYPES: OneOf<TimestampType> = OneOf(&[
+    ("CreateTime", TimestampType::CreateTime),
+    ("LogAppendTime", TimestampType::LogAppendTime),
+]);
+const CODECS: OneOf<Option<Compression>> = OneOf(&[
+    ("producer", None),
+    ("uncompressed", Some(Compression::None)),
+    ("gzip", Some(Compression::Gzip)),
+    ("snappy", Some(Compression::Snappy)),
+    ("lz4", Some(Compression::Lz4)),
+    ("zstd", Some(Compression::Zstd)),
+]);
+const REPLICAS: Parsed<()> = Parsed(
+    parse_replicas,
+    "* or a list with commas, each PARTITION:BROKER",
+);
+
+settings! {
+    /// The settings of one topic that the broker acts on.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct TopicConfig from SETTINGS {
+        /// The size at which a segment is sealed and the next begins.
+        segment_bytes: usize = "segment.bytes" ["log.segment.bytes"],
+            default "1073741824", Whole(MIB as i64, INT_MAX);
+
+        /// Replaces `segment.bytes` and has no lower limit. For tests, as in Kafka.
+        internal_segment_bytes: Option<usize> = "internal.segment.bytes",
+            default "", Optional(Whole(1, INT_MAX));
+
+        /// The age at which a segment is sealed, even if it is not full.
+        segment_ms: i64 = "segment.ms" ["log.roll.ms", "log.roll.hours"],
+            default "604800000", Whole(1, LONG_MAX);
+
+        /// The most that is taken off `segment.ms` at random, so that segments do not all roll at
+        /// once.
+        segment_jitter_ms: i64 = "segment.jitter.ms" ["log.roll.jitter.ms", "log.roll.jitter.hours"],
+            default "0", Whole(0, LONG_MAX);
+
+        /// The size of index at which a segment is sealed.
+        segment_index_bytes: usize = "segment.index.bytes" ["log.index.size.max.bytes"],
+            default "10485760", Whole(4, INT_MAX);
+
+        /// How many bytes of batches lie between two index entries.
+        index_interval_bytes: usize = "index.interval.bytes" ["log.index.interval.bytes"],
+            default "4096", Whole(0, INT_MAX);
+
+        /// The largest batch, both as it is sent and as it is stored.
+        max_message_bytes: usize = "max.message.bytes" ["message.max.bytes"],
+            default "1048588", Whole(0, INT_MAX);
+
+        /// The largest record within a compressed batch, once inflated. A whole batch may never
+        /// inflate to more than 128 MiB.
+        max_decompressed_message_bytes: usize =
+            "max.decompressed.message.bytes" ["max.decompressed.message.bytes"],
+            default "2147483639", Whole(1, INT_MAX - 8);
+
+        /// Whether records carry the producer's time or the time of their append.
+        message_timestamp_type: TimestampType =
+            "message.timestamp.type" ["log.message.timestamp.type"],
+            default "CreateTime", TIMESTAMP_TYPES;
+
+        /// How far a producer's timestamp may lie before the broker's clock.
+        message_timestamp_before_max_ms: i64 =
+            "message.timestamp.before.max.ms" ["log.message.timestamp.before.max.ms"],
+            default "9223372036854775807", Whole(0, LONG_MAX);
+
+        /// How far a producer's timestamp may lie after the broker's clock.
+        message_timestamp_after_max_ms: i64 =
+            "message.timestamp.after.max.ms" ["log.message.timestamp.after.max.ms"],
+            default "3600000", Whole(0, LONG_MAX);
+
+        /// The codec that batches are stored in. `producer` keeps each as it was sent.
+        compression_type: Option<Compression> = "compression.type" ["compression.type"],
+            default "producer", CODECS;
+
+        /// The level at which the broker compresses with gzip; -1 is the codec's default.
+        compression_gzip_level: Option<u32> = "compression.gzip.level" ["compression.gzip.level"],
+            default "-1", OrMinusOne(Whole(1, 9));
+
+        /// The level at which the broker compresses with zstd.
+        compression_zstd_level: i32 = "compression.zstd.level" ["compression.zstd.level"],
+            default "3", Whole(-131_072, 22);
+
+        /// The fewest in-sync replicas with which an `acks=all` write is accepted.
+        min_insync_replicas: usize = "min.insync.replicas" ["min.insync.replicas"],
+            default "1", Whole(1, INT_MAX);
+
+        /// With `compact`, every record needs a key. Nothing is deleted or compacted yet.
+        cleanup_policy: Vec<Cleanup> = "cleanup.policy" ["log.cleanup.policy"],
+            default "delete", List(CLEANUPS);
+    }
+}
+
+settings! {
+    /// Checked, stored and reported, but not acted on yet.
+    const STORED {
+        /// How long records are kept; -1 for ever.
+        i64 = "retention.ms" ["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
+            default "604800000", Whole(-1, LONG_MAX);
+        /// How much a partition keeps; -1 for no limit.
+        i64 = "retention.bytes" ["log.retention.bytes"], default "-1", Whole(i64::MIN, LONG_MAX);
+        /// How long a deleted segment's files stay.
+        i64 = "file.delete.delay.ms" ["log.segment.delete.delay.ms"],
+            default "60000", Whole(0, LONG_MAX);
+        /// How long compaction keeps a tombstone.
+        i64 = "delete.retention.ms" ["log.cleaner.delete.retention.ms"],
+            default "86400000", Whole(0, LONG_MAX);
+        /// How long a record is safe from compaction.
+        i64 = "min.compaction.lag.ms" ["log.cleaner.min.compaction.lag.ms"],
+            default "0", Whole(0, LONG_MAX);
+        /// How long a record may escape compaction; not below `min.compaction.lag.ms`.
+        i64 = "max.compaction.lag.ms" ["log.cleaner.max.compaction.lag.ms"],
+            default "9223372036854775807", Whole(1, LONG_MAX);
+        /// The uncompacted part of a log at which compaction starts.
+        f64 = "min.cleanable.dirty.ratio" ["log.cleaner.min.cleanable.ratio"], default "0.5", Ratio;
+        /// Records between syncs. Every write is synced, whatever this says.
+        i64 = "flush.messages" ["log.flush.interval.messages"],
+            default "9223372036854775807", Whole(1, LONG_MAX);
+        /// Time between syncs. Every write is synced, whatever this says.
+        i64 = "flush.ms" ["log.flush.interval.ms", "log.flush.scheduler.interval.ms"],
+            default "9223372036854775807", Whole(0, LONG_MAX);
+        /// Whether a segment's space is allocated when it is created.
+        bool = "preallocate" ["log.preallocate"], default "false", Flag;
+        /// The level at which the broker compresses with LZ4. It always uses the fastest.
+        i32 = "compression.lz4.level" ["compression.lz4.level"], default "9", Whole(1, 17);
+        /// Whether a replica that lacks acknowledged records may lead.
+        bool = "unclean.leader.election.enable" ["unclean.leader.election.enable"],
+            default "false", Flag;
+        /// The replicas whose replication is throttled as they lead.
+        () = "leader.replication.throttled.replicas", default "", REPLICAS;
+        /// The replicas whose replication is throttled as they follow.
+        () = "follower.replication.throttled.replicas", default "", REPLICAS;
+        /// Whether share groups may send dead letters here.
+        bool = "errors.deadletterqueue.group.enable", default "false", Flag;
+        /// Whether the topic uses tiered storage. `true` is refused.
+        bool = "remote.storage.enable", default "false", Flag;
+        /// For tiered storage.
+        i64 = "local.retention.ms" ["log.local.retention.ms"], default "-2", Whole(-2, LONG_MAX);
+        /// For tiered storage.
+        i64 = "local.retention.bytes" ["log.local.retention.bytes"],
+            default "-2", Whole(-2, LONG_MAX);
+        /// For tiered storage.
+        i64 = "remote.copy.lag.ms" ["log.remote.copy.lag.ms"], default "0", Whole(-1, LONG_MAX);
+        /// For tiered storage.
+        i64 = "remote.copy.lag.bytes" ["log.remote.copy.lag.bytes"],
+            default "-1", Whole(-1, LONG_MAX);
+        /// For tiered storage.
+        bool = "remote.log.copy.disable", default "false", Flag;
+        /// For tiered storage.
+        bool = "remote.log.delete.on.disable", default "false", Flag;
+    }
+}
+
+fn parse_replicas(text: &str) -> Option<()> {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_replica = |item: &str| match item.split_once(':') {
+        Some((partition, broker)) => is_number(partition) && is_number(broker),
+        None => item.is_empty(),
+    };
+    (text == "*" || text.split(',').map(str::trim).all(is_replica)).then_some(())
+}
+
+pub fn all_settings() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().chain(STORED)
+}
+
+pub fn setting(name: &str) -> Option<&'static Setting> {
+    all_settings().find(|setting| setting.name == name)
+}
+
+impl TopicConfig {
+    pub fn is_compacted(&self) -> bool {
+        self.cleanup_policy.contains(&Cleanup::Compact)
+    }
+
+    /// The names among `overrides` that the broker stores but does not act on yet, or not in full.
+    pub fn not_acted_on(overrides: &Overrides) -> Vec<&str> {
+        let is_stored = |name: &&str| STORED.iter().any(|setting| setting.name == *name);
+        let names = overrides.keys().map(String::as_str);
+        names
+            .filter(|name| is_stored(name) || *name == "cleanup.policy")
+            .collect()
+    }
+}
+
+impl Default for TopicConfig {
+    fn default() -> Self {
+        Self::read(|_| None)
+    }
+}

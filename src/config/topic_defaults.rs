@@ -1,0 +1,173 @@
+//! Resolves a topic's settings: each comes from the topic's overrides, else from the broker's
+//! settings, else from Kafka's default.
+
+use std::collections::BTreeMap;
+
+use super::given::Given;
+use super::syntax::{Flag, Syntax};
+use super::table::Setting;
+use super::topic::{all_settings, setting};
+use super::{ConfigError, TopicConfig, foreign};
+
+/// The settings that were given for one topic, by name.
+pub type Overrides = BTreeMap<String, String>;
+
+/// Kafka answers each of these with `INVALID_CONFIG`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidTopicConfig {
+    #[error(
+        "there is no topic setting named {name:?}{}",
+        nearest.map_or(String::new(), |nearest| format!("; did you mean {nearest}?"))
+    )]
+    Unknown {
+        name: String,
+        nearest: Option<&'static str>,
+    },
+    #[error("{name} is {value:?}, but must be {expected}")]
+    Value {
+        name: &'static str,
+        value: String,
+        expected: String,
+    },
+    #[error("min.compaction.lag.ms is {min_ms}, which is above max.compaction.lag.ms, {max_ms}")]
+    CompactionLag { min_ms: i64, max_ms: i64 },
+    #[error("remote.storage.enable cannot be true: Corelane has no tiered storage")]
+    TieredStorage,
+}
+
+/// Where a topic's value comes from. The numbers are those of Kafka's protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i8)]
+pub enum Source {
+    Topic = 1,
+    Broker = 4,
+    Default = 5,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicSetting<'a> {
+    pub name: &'static str,
+    pub value: &'a str,
+    pub source: Source,
+}
+
+/// The values that the broker's settings give to topic settings, by the topic setting's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TopicDefaults(BTreeMap<&'static str, String>);
+
+impl TopicDefaults {
+    pub(super) fn read(given: &Given) -> Result<Self, ConfigError> {
+        let mut defaults = Self::default();
+        for setting in all_settings() {
+            for &name in setting.synonyms {
+                let Some(text) = given.get(name) else {
+                    continue;
+                };
+                let text = in_topic_units(name, text);
+                if !(setting.accepts)(&text) {
+                    return Err(given.bad_value(name, format!("must be {}", (setting.expected)())));
+                }
+                defaults.0.entry(setting.name).or_insert(text);
+            }
+        }
+        defaults.validate(&Overrides::new()).map_err(|_| {
+            let problem = "cannot be above log.cleaner.max.compaction.lag.ms";
+            given.bad_value("log.cleaner.min.compaction.lag.ms", problem)
+        })?;
+        Ok(defaults)
+    }
+
+    /// Whether a topic may be given these overrides.
+    pub fn validate(&self, overrides: &Overrides) -> Result<(), InvalidTopicConfig> {
+        for (name, value) in overrides {
+            let setting = setting(name).ok_or_else(|| unknown(name))?;
+            if !(setting.accepts)(value.trim()) {
+                return Err(InvalidTopicConfig::Value {
+                    name: setting.name,
+                    value: excerpt(value),
+                    expected: (setting.expected)(),
+                });
+            }
+        }
+        let text =
+            |name| setting(name).map_or("", |setting| self.effective(setting, overrides).value);
+        let lags =
+            ["min.compaction.lag.ms", "max.compaction.lag.ms"].map(|name| text(name).parse());
+        if let [Ok(min_ms), Ok(max_ms)] = lags
+            && min_ms > max_ms
+        {
+            return Err(InvalidTopicConfig::CompactionLag { min_ms, max_ms });
+        }
+        if Flag.parse(text("remote.storage.enable")) == Some(true) {
+            return Err(InvalidTopicConfig::TieredStorage);
+        }
+        Ok(())
+    }
+
+    /// The settings of a topic that exists. An override that this release would not accept is
+    /// passed over: the topic must stay usable.
+    pub fn resolve(&self, overrides: &Overrides) -> TopicConfig {
+        let mut config =
+            TopicConfig::read(|setting| Some(self.effective(setting, overrides).value));
+        config.segment_bytes = config
+            .internal_segment_bytes
+            .unwrap_or(config.segment_bytes);
+        config
+    }
+
+    /// Every setting of a topic, in the order of their names. Like Kafka, it leaves out an
+    /// internal one that is not set.
+    pub fn describe<'a>(&'a self, overrides: &'a Overrides) -> Vec<TopicSetting<'a>> {
+        let mut all =
+            Vec::from_iter(all_settings().map(|setting| self.effective(setting, overrides)));
+        all.retain(|setting| {
+            setting.source == Source::Topic || !setting.name.starts_with("internal.")
+        });
+        all.sort_by_key(|setting| setting.name);
+        all
+    }
+
+    fn effective<'a>(&'a self, setting: &Setting, overrides: &'a Overrides) -> TopicSetting<'a> {
+        let overridden = overrides.get(setting.name).map(|value| value.trim());
+        let overridden = overridden.filter(|value| (setting.accepts)(value));
+        let (value, source) = match (overridden, self.0.get(setting.name)) {
+            (Some(value), _) => (value, Source::Topic),
+            (None, Some(value)) => (value.as_str(), Source::Broker),
+            (None, None) => (setting.default, Source::Default),
+        };
+        TopicSetting {
+            name: setting.name,
+            value,
+            source,
+        }
+    }
+}
+
+/// Converts a broker setting in hours or minutes to milliseconds. Zero and -1 mean the same in any
+/// unit, and what is not a number is left for the setting to refuse.
+fn in_topic_units(name: &str, text: &str) -> String {
+    let unit_ms = match name.rsplit('.').next() {
+        Some("hours") => 3_600_000,
+        Some("minutes") => 60_000,
+        _ => return text.into(),
+    };
+    match text.parse::<i64>() {
+        Ok(count @ 1..) => count.saturating_mul(unit_ms).to_string(),
+        _ => text.into(),
+    }
+}
+
+fn unknown(name: &str) -> InvalidTopicConfig {
+    let of_broker_name = all_settings().find(|setting| setting.synonyms.contains(&name));
+    let names = all_settings().map(|setting| setting.name);
+    InvalidTopicConfig::Unknown {
+        name: excerpt(name),
+        nearest: (of_broker_name.map(|setting| setting.name))
+            .or_else(|| foreign::nearest_among(name, names)),
+    }
+}
+
+/// A client's text goes back to it in an error message, which has a length limit.
+fn excerpt(text: &str) -> String {
+    text.chars().take(100).collect()
+}
