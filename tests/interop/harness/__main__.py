@@ -7,8 +7,8 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import kafka
 from harness.brokers import BROKERS, STOP_TIMEOUT_S, BrokerError
+from harness.installs import INSTALLS
 
 
 def start(name: str, directory: Path, overrides: list[str]) -> None:
@@ -35,7 +35,8 @@ def stop(directory: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m harness", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("jars", help="install Kafka and print the folder of its jars")
+    installing = commands.add_parser("install", help="install into the cache and print the path")
+    installing.add_argument("name", choices=INSTALLS)
     starting = commands.add_parser("start", help="start a broker and print its address")
     starting.add_argument("broker", choices=BROKERS)
     starting.add_argument("directory", type=Path)
@@ -45,8 +46,8 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         match arguments.command:
-            case "jars":
-                print(kafka.jars())
+            case "install":
+                print(INSTALLS[arguments.name]())
             case "start":
                 start(arguments.broker, arguments.directory, arguments.override)
             case "stop":

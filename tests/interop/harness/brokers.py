@@ -12,7 +12,8 @@ import subprocess
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import ClassVar, Self
@@ -91,8 +92,22 @@ class Broker(ABC):
 
     def kill(self) -> None:
         """Sends SIGKILL, and raises if the broker had already died."""
-        self._running()
+        self.check_running()
         self._discard()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Holds the process still, so that the requests sent meanwhile all reach it at once."""
+        process = self._running()
+        process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+    def check_running(self) -> None:
+        """Raises, with the end of its log, if the broker has died."""
+        self._running()
 
     def log_tail(self, lines: int = 60) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])
@@ -116,7 +131,7 @@ class Broker(ABC):
     def _await_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
         while not _answers_api_versions(self.port):
-            self._running()
+            self.check_running()
             if time.monotonic() > deadline:
                 raise self._error(f"did not answer within {START_TIMEOUT_S} s")
             time.sleep(0.02)

@@ -1,0 +1,49 @@
+"""Chooses the broker, starts it for the tests, and shows its log when one fails."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
+import pytest
+
+from harness.brokers import BROKERS, Broker, Corelane
+from harness.cluster import DEFAULT_PARTITIONS, Cluster
+
+pytest.register_assert_rewrite("harness.corpus", "harness.segments")
+
+BROKER = pytest.StashKey[Broker]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--broker", choices=BROKERS, default=Corelane.name, help="the broker to test")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    broker = item.config.stash.get(BROKER, None)
+    if report.failed and broker is not None and broker.log.exists():
+        report.sections.append((f"End of {broker.log}", broker.log_tail()))
+    return report
+
+
+@pytest.fixture(scope="module")
+def cluster(
+    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Cluster]:
+    """A new broker for each file of tests. It must stop cleanly after the last of them."""
+    kind = BROKERS[request.config.getoption("broker")]
+    # Kafka ignores the shard count. With three, most requests cross from one shard to another.
+    settings = {"num.shards": "3", "num.partitions": str(DEFAULT_PARTITIONS)}
+    broker = kind(tmp_path_factory.mktemp(kind.name), settings)
+    request.config.stash[BROKER] = broker
+    with broker, closing(Cluster(broker)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def topic(request: pytest.FixtureRequest) -> str:
+    """A topic name that only this test uses."""
+    return re.sub("[^a-z0-9]+", "-", request.node.name).strip("-")
