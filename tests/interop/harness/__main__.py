@@ -7,13 +7,12 @@ import signal
 import sys
 from pathlib import Path
 
-from harness.brokers import BROKERS, STOP_TIMEOUT_S, BrokerError
+from harness.brokers import BROKERS, STOP_TIMEOUT_S, BrokerError, parse_overrides
 from harness.installs import INSTALLS
 
 
 def start(name: str, directory: Path, overrides: list[str]) -> None:
-    pairs = (override.partition("=") for override in overrides)
-    broker = BROKERS[name](directory, {key: value for key, _, value in pairs})
+    broker = BROKERS[name](directory, parse_overrides(overrides))
     broker.start()
     (directory / "pid").write_text(f"{broker.pid}\n")
     print(broker.address)

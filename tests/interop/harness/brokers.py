@@ -235,6 +235,11 @@ class Kafka(Broker):
 BROKERS: Mapping[str, type[Broker]] = {Corelane.name: Corelane, Kafka.name: Kafka}
 
 
+def parse_overrides(overrides: Sequence[str]) -> dict[str, str]:
+    """Turns `KEY=VALUE` arguments into settings."""
+    return {key: value for key, _, value in (each.partition("=") for each in overrides)}
+
+
 def _require_disk(directory: Path) -> None:
     command = ["stat", "--file-system", "--format=%T", str(directory)]
     file_system = subprocess.check_output(command, text=True).strip()

@@ -1,0 +1,60 @@
+"""Caps a process's memory, page cache included, with a cgroup below this process's own."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+class MemoryCap:
+    """Raises `OSError` where no such cgroup can be made."""
+
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit_bytes = limit_bytes
+        self.version, self._parent = _own_cgroup()
+        if self.version == 2:
+            _share_memory_controller(self._parent)
+        with self.launcher():
+            pass
+
+    @contextmanager
+    def launcher(self) -> Iterator[list[str]]:
+        """Makes a new cgroup, and gives the command prefix that starts a process in it."""
+        group = self._parent / f"corelane-bench-{os.getpid()}"
+        group.mkdir()
+        try:
+            if self.version == 1:
+                (group / "memory.limit_in_bytes").write_text(str(self.limit_bytes))
+                (group / "memory.swappiness").write_text("0")
+            else:
+                (group / "memory.max").write_text(str(self.limit_bytes))
+                if (swap := group / "memory.swap.max").exists():
+                    swap.write_text("0")
+            yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(group / "cgroup.procs")]
+        finally:
+            group.rmdir()
+
+
+def _own_cgroup() -> tuple[int, Path]:
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    paths = {names: path.lstrip("/") for _, names, path in (line.split(":", 2) for line in lines)}
+    if "memory" in paths:
+        return 1, CGROUPS / "memory" / paths["memory"]
+    if "" in paths:
+        return 2, CGROUPS / paths[""]
+    raise OSError("this process is in no memory cgroup")
+
+
+def _share_memory_controller(group: Path) -> None:
+    """In version 2, only a cgroup without processes of its own can limit its children."""
+    if "memory" in (group / "cgroup.subtree_control").read_text().split():
+        return
+    if (group / "cgroup.procs").read_text().split() != [str(os.getpid())]:
+        raise OSError(
+            "other processes share this cgroup; start with `systemd-run --scope -p Delegate=yes`"
+        )
+    (group / "load").mkdir(exist_ok=True)
+    (group / "load/cgroup.procs").write_text(str(os.getpid()))
+    (group / "cgroup.subtree_control").write_text("+memory")
