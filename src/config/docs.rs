@@ -1,7 +1,7 @@
 //! Writes `docs/configuration.md` from the tables, and fails if the file differs.
 
 use super::table::Setting;
-use super::{broker, foreign, node, topic};
+use super::{PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX, broker, foreign, node, topic};
 
 const INTRODUCTION: &str = "\
 # Configuration
@@ -49,6 +49,11 @@ fn page() -> String {
         format!(
             "### Not acted on yet\n\n{STORED}\n\n{}",
             topic_table(topic::STORED)
+        ),
+        format!(
+            "## Fixed limits\n\nA cluster has at most {PARTITIONS_MAX} partitions, and one request \
+             creates at most {PARTITIONS_PER_REQUEST_MAX}. More are refused with \
+             `POLICY_VIOLATION`.\n"
         ),
         format!(
             "## Kafka's other broker settings\n\n### Refused\n\n{REFUSED}\n\n\

@@ -24,3 +24,9 @@ pub use error::{ConfigError, Warning};
 pub use listener::Listener;
 pub use topic::TopicConfig;
 pub use topic_defaults::{InvalidTopicConfig, Overrides, TopicDefaults};
+
+/// Kafka's limit on the partitions that one request creates.
+pub const PARTITIONS_PER_REQUEST_MAX: usize = 10_000;
+
+/// The most partitions in a cluster. Each costs memory and a folder even while it is idle.
+pub const PARTITIONS_MAX: usize = 200_000;

@@ -1,1 +1,12 @@
-//! The `metadata` module.
+//! What the cluster knows about itself: brokers, topics and the producer ids handed out.
+//!
+//! An [`Image`] changes only by replaying [`Record`]s. This module does not know who decides on
+//! records, or how they are stored and replicated.
+
+mod image;
+mod records;
+#[cfg(test)]
+mod tests;
+
+pub use image::{Image, ReplayError};
+pub use records::{Broker, Endpoint, FormatError, Partition, Record, Topic};

@@ -1,0 +1,158 @@
+//! Creates topics. The checks run in Kafka's order, so several faults get Kafka's answer.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::{Decision, TopicError, TopicResults, placement, repeated};
+use crate::config::{Config, Overrides, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
+use crate::metadata::{Image, Partition, Record, Topic};
+use crate::types::{NodeId, PartitionIndex, TopicId, TopicName};
+
+/// In place of a count, asks for the broker's default or leaves it to the assignments.
+const UNSET: i16 = -1;
+/// Kafka's tools take a topic of this name for the metadata log.
+const RESERVED_NAME: &str = "__cluster_metadata";
+
+/// A topic as a client asked for it, not yet checked.
+#[derive(Clone, Debug)]
+pub struct NewTopic {
+    pub name: String,
+    pub num_partitions: i32,
+    pub replication_factor: i16,
+    /// Each partition's replicas, the leader first; empty to leave that to the controller.
+    pub assignments: Vec<(PartitionIndex, Vec<NodeId>)>,
+    pub configs: Vec<(String, Option<String>)>,
+}
+
+impl NewTopic {
+    /// A topic with the broker's defaults.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            num_partitions: UNSET.into(),
+            replication_factor: UNSET,
+            assignments: Vec::new(),
+            configs: Vec::new(),
+        }
+    }
+
+    /// Zero if the count is invalid.
+    fn partition_count(&self, config: &Config) -> usize {
+        let count = match self.num_partitions {
+            _ if !self.assignments.is_empty() => return self.assignments.len(),
+            count if count == i32::from(UNSET) => config.num_partitions,
+            count => count,
+        };
+        count.try_into().unwrap_or(0)
+    }
+}
+
+/// Each topic succeeds or fails alone, unless the request as a whole is too large. With
+/// `validate_only` the reply is the same, and there are no records.
+pub fn create_topics(
+    image: &Image,
+    config: &Config,
+    topics: &[NewTopic],
+    validate_only: bool,
+    rng: &mut Rng,
+) -> Decision<TopicResults> {
+    let repeated = repeated(topics.iter().map(|topic| &topic.name));
+    let partitions: usize = topics
+        .iter()
+        .map(|topic| topic.partition_count(config))
+        .sum();
+    // Includes the topics accepted so far: they may collide with later ones, and count as well.
+    let mut image = image.clone();
+    let mut records = Vec::new();
+    let create = |new: &NewTopic| {
+        if repeated.contains(&new.name) {
+            return Err(TopicError::Repeated);
+        }
+        if partitions > PARTITIONS_PER_REQUEST_MAX {
+            return Err(TopicError::RequestTooLarge(partitions));
+        }
+        let topic = Arc::new(check(&image, config, new, rng)?);
+        let record = [Record::Topic(topic.clone())];
+        image
+            .replay(image.version(), &record)
+            .expect("the name is free");
+        if !validate_only {
+            records.extend(record);
+        }
+        Ok(topic)
+    };
+    let reply = topics.iter().map(create).collect();
+    Decision { records, reply }
+}
+
+fn check(
+    image: &Image,
+    config: &Config,
+    new: &NewTopic,
+    rng: &mut Rng,
+) -> Result<Topic, TopicError> {
+    let name = check_name(image, &new.name)?;
+    let overrides = check_configs(config, &new.configs)?;
+    let partitions = place(image, config, new, rng)?;
+    let total = image.partition_count() + partitions.len();
+    if total > PARTITIONS_MAX {
+        return Err(TopicError::ClusterFull(total));
+    }
+    Ok(Topic {
+        id: TopicId::generate(|| rng.u64(..)),
+        name,
+        overrides,
+        partitions,
+    })
+}
+
+fn check_name(image: &Image, name: &str) -> Result<TopicName, TopicError> {
+    if name == RESERVED_NAME {
+        return Err(TopicError::Reserved);
+    }
+    let name = name.parse()?;
+    match image.colliding_name(&name) {
+        None => Ok(name),
+        Some(existing) if *existing == name => Err(TopicError::Exists(name)),
+        Some(existing) => Err(TopicError::Collides(existing.clone())),
+    }
+}
+
+fn check_configs(
+    config: &Config,
+    given: &[(String, Option<String>)],
+) -> Result<Overrides, TopicError> {
+    let mut overrides = Overrides::new();
+    for (name, value) in given {
+        let value = value
+            .clone()
+            .ok_or_else(|| TopicError::NullConfig(name.clone()))?;
+        overrides.insert(name.clone(), value);
+    }
+    config.topic_defaults.validate(&overrides)?;
+    Ok(overrides)
+}
+
+fn place(
+    image: &Image,
+    config: &Config,
+    new: &NewTopic,
+    rng: &mut Rng,
+) -> Result<Vec<Partition>, TopicError> {
+    if !new.assignments.is_empty() {
+        if new.replication_factor != UNSET || new.num_partitions != i32::from(UNSET) {
+            return Err(TopicError::CountsWithAssignment);
+        }
+        return placement::as_assigned(image, &new.assignments);
+    }
+    let replicas = match new.replication_factor {
+        UNSET => config.default_replication_factor,
+        replicas @ 1.. => replicas,
+        invalid => return Err(TopicError::ReplicationFactor(invalid)),
+    };
+    match new.partition_count(config) {
+        0 => Err(TopicError::Partitions(new.num_partitions)),
+        partitions => placement::spread(image, partitions, replicas, rng),
+    }
+}

@@ -1,0 +1,51 @@
+//! Deletes topics from the metadata. Their folders go when each broker sees the new image.
+
+use std::sync::Arc;
+
+use super::{Decision, TopicError, TopicResults, repeated};
+use crate::config::Config;
+use crate::metadata::{Image, Record, Topic};
+use crate::types::TopicId;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TopicRef {
+    Name(String),
+    Id(TopicId),
+}
+
+impl TopicRef {
+    fn find<'a>(&self, image: &'a Image) -> Result<&'a Arc<Topic>, TopicError> {
+        match self {
+            Self::Name(name) => image.topic_by_name(name).ok_or(TopicError::UnknownName),
+            Self::Id(id) => image.topic_by_id(*id).ok_or(TopicError::UnknownId(*id)),
+        }
+    }
+}
+
+/// As in Kafka, a topic that is named twice, or by both its name and its id, is not deleted.
+pub fn delete_topics(
+    image: &Image,
+    config: &Config,
+    topics: &[TopicRef],
+) -> Decision<TopicResults> {
+    let repeated_refs = repeated(topics.iter());
+    let repeated_ids = repeated(
+        topics
+            .iter()
+            .flat_map(|topic| topic.find(image))
+            .map(|topic| topic.id),
+    );
+    let delete = |wanted: &TopicRef| match wanted.find(image) {
+        _ if !config.delete_topic_enable => Err(TopicError::DeletionDisabled),
+        _ if repeated_refs.contains(wanted) => Err(TopicError::Repeated),
+        Ok(topic) if repeated_ids.contains(&topic.id) => Err(TopicError::Repeated),
+        found => found.cloned(),
+    };
+    let reply: TopicResults = topics.iter().map(delete).collect();
+    let records = reply
+        .iter()
+        .flatten()
+        .map(|topic| Record::RemoveTopic(topic.id))
+        .collect();
+    Decision { records, reply }
+}

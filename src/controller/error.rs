@@ -1,0 +1,88 @@
+//! Why a topic is not created or deleted, and the error code that Kafka gives for each cause.
+
+use crate::config::{InvalidTopicConfig, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
+use crate::protocol::ErrorCode;
+use crate::types::{InvalidTopicName, NodeId, PartitionIndex, TopicId, TopicName};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TopicError {
+    #[error("the request names this topic more than once")]
+    Repeated,
+    #[error(transparent)]
+    Name(#[from] InvalidTopicName),
+    #[error("this name is reserved for the cluster's metadata")]
+    Reserved,
+    // Scripts look for Kafka's wording here.
+    #[error("Topic '{0}' already exists.")]
+    Exists(TopicName),
+    #[error("the name differs only in '.' and '_' from that of the existing topic {0}")]
+    Collides(TopicName),
+
+    #[error(transparent)]
+    Config(#[from] InvalidTopicConfig),
+    #[error("the setting {0} has a null value")]
+    NullConfig(String),
+
+    #[error("the number of partitions must be at least 1, or -1 for the default, not {0}")]
+    Partitions(i32),
+    #[error("the replication factor must be at least 1, or -1 for the default, not {0}")]
+    ReplicationFactor(i16),
+    #[error("the replication factor is {replicas}, but the cluster has only {brokers} broker(s)")]
+    TooFewBrokers { replicas: i16, brokers: usize },
+    #[error("with a manual assignment, the partitions and the replication factor must both be -1")]
+    CountsWithAssignment,
+    #[error("the assignment of partition {0} {1}")]
+    Assignment(PartitionIndex, AssignmentFault),
+
+    #[error(
+        "one request may create {PARTITIONS_PER_REQUEST_MAX} partitions, and this asks for {0}"
+    )]
+    RequestTooLarge(usize),
+    #[error("a cluster may have {PARTITIONS_MAX} partitions, and this topic would make it {0}")]
+    ClusterFull(usize),
+
+    #[error("there is no topic with this name")]
+    UnknownName,
+    #[error("there is no topic with the id {0}")]
+    UnknownId(TopicId),
+    #[error("topics cannot be deleted, since delete.topic.enable is false")]
+    DeletionDisabled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AssignmentFault {
+    #[error("is given more than once")]
+    Repeated,
+    #[error("is out of place: partitions are numbered from 0, without gaps")]
+    OutOfPlace,
+    #[error("has no replica")]
+    Empty,
+    #[error("names the broker {0}, which is not registered")]
+    UnknownBroker(NodeId),
+    #[error("names the broker {0} more than once")]
+    RepeatedBroker(NodeId),
+    #[error("has another number of replicas than the partitions before it")]
+    Uneven,
+}
+
+impl TopicError {
+    pub fn code(&self) -> ErrorCode {
+        match self {
+            Self::Repeated | Self::Reserved | Self::CountsWithAssignment => {
+                ErrorCode::INVALID_REQUEST
+            }
+            Self::Name(_) | Self::Collides(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+            Self::Exists(_) => ErrorCode::TOPIC_ALREADY_EXISTS,
+            Self::Config(_) | Self::NullConfig(_) => ErrorCode::INVALID_CONFIG,
+            Self::Partitions(_) => ErrorCode::INVALID_PARTITIONS,
+            Self::ReplicationFactor(_) | Self::TooFewBrokers { .. } => {
+                ErrorCode::INVALID_REPLICATION_FACTOR
+            }
+            Self::Assignment(..) => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
+            Self::RequestTooLarge(_) | Self::ClusterFull(_) => ErrorCode::POLICY_VIOLATION,
+            Self::UnknownName => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            Self::UnknownId(_) => ErrorCode::UNKNOWN_TOPIC_ID,
+            Self::DeletionDisabled => ErrorCode::TOPIC_DELETION_DISABLED,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The metadata at one point of its log.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+
+use super::{Broker, Record, Topic};
+use crate::types::{NodeId, ProducerId, TopicId, TopicName};
+
+/// A clone costs a few reference counts, and never sees later changes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Image {
+    version: u64,
+    brokers: OrdMap<NodeId, Arc<Broker>>,
+    topics_by_id: OrdMap<TopicId, Arc<Topic>>,
+    topics_by_name: OrdMap<TopicName, Arc<Topic>>,
+    names_by_collision_key: OrdMap<String, TopicName>,
+    partition_count: usize,
+    next_producer_id: ProducerId,
+}
+
+/// How the topics of two images differ, in the order of their ids.
+///
+/// A topic that was deleted and created again is in both lists, under its two ids.
+#[derive(Debug, Default, PartialEq)]
+pub struct Changes {
+    /// Created or changed, as they are now.
+    pub changed: Vec<Arc<Topic>>,
+    /// As they were.
+    pub deleted: Vec<Arc<Topic>>,
+}
+
+/// A record that cannot follow those before it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReplayError {
+    #[error("a record adds the topic {0}, whose name is taken")]
+    NameTaken(TopicName),
+    #[error("a record removes the topic with id {0}, which does not exist")]
+    NoSuchTopic(TopicId),
+    #[error("a record hands out the producer ids from {0} for a second time")]
+    ProducerIdsRepeat(ProducerId),
+}
+
+impl Image {
+    /// The index of the last entry of the metadata log that this image includes.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// In the order of their ids.
+    pub fn brokers(&self) -> impl ExactSizeIterator<Item = &Arc<Broker>> {
+        self.brokers.values()
+    }
+
+    pub fn broker(&self, id: NodeId) -> Option<&Arc<Broker>> {
+        self.brokers.get(&id)
+    }
+
+    /// In the order of their names.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
+        self.topics_by_name.values()
+    }
+
+    pub fn topic_by_name(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics_by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics_by_id.get(&id)
+    }
+
+    /// The topic whose name equals `name` once '.' and '_' count as one, as they do in the names
+    /// of Kafka's metrics.
+    pub fn colliding_name(&self, name: &TopicName) -> Option<&TopicName> {
+        self.names_by_collision_key.get(&collision_key(name))
+    }
+
+    /// Over all topics.
+    pub fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    /// Where the next block of producer ids starts.
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    /// Skips what the images share, so if this one grew from `older` the cost follows the changes.
+    pub fn changes_since(&self, older: &Self) -> Changes {
+        let mut changes = Changes::default();
+        for difference in older.topics_by_id.diff(&self.topics_by_id) {
+            match difference {
+                DiffItem::Add(_, topic)
+                | DiffItem::Update {
+                    new: (_, topic), ..
+                } => {
+                    changes.changed.push(topic.clone());
+                }
+                DiffItem::Remove(_, topic) => changes.deleted.push(topic.clone()),
+            }
+        }
+        changes
+    }
+
+    /// Records that, replayed on an empty image, give this one.
+    pub fn to_records(&self) -> Vec<Record> {
+        let brokers = self.brokers().cloned().map(Record::Broker);
+        let topics = self.topics().cloned().map(Record::Topic);
+        let producer_ids = Record::NextProducerId(self.next_producer_id);
+        brokers.chain(topics).chain([producer_ids]).collect()
+    }
+
+    /// Applies the records of the log's entry `version`. After an error the image must be dropped.
+    pub fn replay(&mut self, version: u64, records: &[Record]) -> Result<(), ReplayError> {
+        for record in records {
+            match record {
+                Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker.clone())),
+                Record::NewLeaderEpochs(leader) => self.start_leader_epochs(*leader),
+                Record::Topic(topic) => self.put_topic(topic.clone())?,
+                Record::RemoveTopic(id) => {
+                    self.remove_topic(*id)
+                        .ok_or(ReplayError::NoSuchTopic(*id))?;
+                }
+                Record::NextProducerId(next) if *next < self.next_producer_id => {
+                    return Err(ReplayError::ProducerIdsRepeat(*next));
+                }
+                Record::NextProducerId(next) => self.next_producer_id = *next,
+            }
+        }
+        self.version = version;
+        Ok(())
+    }
+
+    fn start_leader_epochs(&mut self, leader: NodeId) {
+        for topic in self.topics_by_id.clone().values() {
+            if !topic
+                .partitions
+                .iter()
+                .any(|partition| partition.leader == leader)
+            {
+                continue;
+            }
+            let mut topic = Topic::clone(topic);
+            for partition in &mut topic.partitions {
+                partition.leader_epoch.0 += i32::from(partition.leader == leader);
+            }
+            self.index_topic(Arc::new(topic));
+        }
+    }
+
+    fn put_topic(&mut self, topic: Arc<Topic>) -> Result<(), ReplayError> {
+        self.remove_topic(topic.id);
+        let key = collision_key(&topic.name);
+        if self
+            .names_by_collision_key
+            .insert(key, topic.name.clone())
+            .is_some()
+        {
+            return Err(ReplayError::NameTaken(topic.name.clone()));
+        }
+        self.partition_count += topic.partitions.len();
+        self.index_topic(topic);
+        Ok(())
+    }
+
+    fn index_topic(&mut self, topic: Arc<Topic>) {
+        self.topics_by_name
+            .insert(topic.name.clone(), topic.clone());
+        self.topics_by_id.insert(topic.id, topic);
+    }
+
+    fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
+        let topic = self.topics_by_id.remove(&id)?;
+        self.topics_by_name.remove(&topic.name);
+        self.names_by_collision_key
+            .remove(&collision_key(&topic.name));
+        self.partition_count -= topic.partitions.len();
+        Some(topic)
+    }
+}
+
+fn collision_key(name: &TopicName) -> String {
+    name.as_str().replace('.', "_")
+}

@@ -1,0 +1,158 @@
+//! Replay, differences and the stored format.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use fastrand::Rng;
+
+use super::*;
+use crate::types::seed::for_each_seed;
+use crate::types::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
+
+fn topic(id: TopicId, name: &str, leaders: &[i32]) -> Record {
+    let partition = |&leader| Partition {
+        leader: NodeId(leader),
+        leader_epoch: LeaderEpoch(0),
+        replicas: vec![NodeId(leader)],
+        isr: vec![NodeId(leader)],
+    };
+    Record::Topic(Arc::new(Topic {
+        id,
+        name: name.parse().unwrap(),
+        overrides: [("k".into(), "v".into())].into(),
+        partitions: leaders.iter().map(partition).collect(),
+    }))
+}
+
+fn one_of_each() -> Vec<Record> {
+    let broker = Broker {
+        id: NodeId(1),
+        rack: Some("r".into()),
+        endpoints: vec![Endpoint {
+            listener: "L".into(),
+            host: "h".into(),
+            port: 9092,
+        }],
+    };
+    vec![
+        Record::Broker(Arc::new(broker)),
+        Record::NewLeaderEpochs(NodeId(1)),
+        topic(Uuid([7; 16]), "t", &[1]),
+        Record::RemoveTopic(Uuid([7; 16])),
+        Record::NextProducerId(ProducerId(1000)),
+    ]
+}
+
+#[test]
+fn format_1_keeps_its_bytes() {
+    let stored = [
+        &b"\0\x01\x06"[..],
+        b"\x01\x10\0\0\0\x01\x02r\x02\x02L\x02h\x23\x84\0\0\0",
+        b"\x02\x05\0\0\0\x01\0",
+        b"\x03\x2e",
+        &[7; 16],
+        b"\x02t\x02\x02k\x02v\0\x02\0\0\0\x01\0\0\0\0\x02\0\0\0\x01\x02\0\0\0\x01\0\0\0",
+        b"\x04\x11",
+        &[7; 16],
+        b"\0\x05\x09\0\0\0\0\0\0\x03\xe8\0\0",
+    ];
+    let stored = Bytes::from(stored.concat());
+    assert_eq!(Record::encode_all(&one_of_each()), stored);
+    assert_eq!(Record::decode_all(&stored), Ok(one_of_each()));
+}
+
+#[test]
+fn what_this_release_cannot_read_is_refused_by_name() {
+    let changed = |at: usize, byte| {
+        let mut bytes = Record::encode_all(&one_of_each()).to_vec();
+        bytes[at] = byte;
+        Record::decode_all(&bytes.into())
+    };
+    assert_eq!(changed(1, 2), Err(FormatError::Newer(2)));
+    assert_eq!(changed(3, 99), Err(FormatError::Kind(99)));
+}
+
+#[test]
+fn new_epochs_touch_only_what_the_broker_leads() {
+    let mut image = Image::default();
+    let topics = [
+        topic(Uuid([1; 16]), "a", &[1, 2, 1]),
+        topic(Uuid([2; 16]), "b", &[2]),
+    ];
+    image.replay(1, &topics).unwrap();
+    let before = image.clone();
+    image
+        .replay(2, &[Record::NewLeaderEpochs(NodeId(1))])
+        .unwrap();
+
+    let epochs = |image: &Image| {
+        let partitions = image.topics().flat_map(|topic| &topic.partitions);
+        Vec::from_iter(partitions.map(|partition| partition.leader_epoch.0))
+    };
+    assert_eq!(
+        (epochs(&before), epochs(&image)),
+        (vec![0; 4], vec![1, 0, 1, 0])
+    );
+    assert_eq!(
+        image.changes_since(&before).changed,
+        [image.topic_by_name("a").unwrap().clone()]
+    );
+}
+
+#[test]
+fn a_record_that_cannot_follow_is_refused() {
+    let mut image = Image::default();
+    let records = [
+        topic(Uuid([1; 16]), "a.b", &[1]),
+        Record::NextProducerId(ProducerId(5)),
+    ];
+    image.replay(1, &records).unwrap();
+    for record in [
+        topic(Uuid([2; 16]), "a.b", &[1]),
+        topic(Uuid([2; 16]), "a_b", &[1]),
+        Record::RemoveTopic(Uuid([2; 16])),
+        Record::NextProducerId(ProducerId(4)),
+    ] {
+        assert!(image.clone().replay(2, &[record]).is_err());
+    }
+}
+
+#[test]
+fn differences_and_snapshots_agree_with_the_topics() {
+    for_each_seed(10, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let mut image = Image::default();
+        let mut history = vec![image.clone()];
+        for version in 1..=500 {
+            let name = format!("topic-{}", rng.u32(..400));
+            let leaders = vec![rng.i32(0..40); rng.usize(1..4)];
+            let record = match image.topic_by_name(&name) {
+                None => topic(Uuid::generate(|| rng.u64(..)), &name, &leaders),
+                Some(old) if rng.bool() => Record::RemoveTopic(old.id),
+                Some(old) if rng.bool() => topic(old.id, &name, &leaders),
+                Some(_) => Record::NewLeaderEpochs(NodeId(leaders[0])),
+            };
+            image.replay(version, &[record]).unwrap();
+            history.push(image.clone());
+        }
+        for older in history.iter().rev().step_by(7) {
+            let sorted = |mut topics: Vec<Arc<Topic>>| {
+                topics.sort_by_key(|topic| topic.id);
+                topics
+            };
+            let changed = image
+                .topics()
+                .filter(|&new| older.topic_by_id(new.id) != Some(new));
+            let deleted = older
+                .topics()
+                .filter(|old| image.topic_by_id(old.id).is_none());
+            let changes = image.changes_since(older);
+            assert_eq!(changes.changed, sorted(changed.cloned().collect()));
+            assert_eq!(changes.deleted, sorted(deleted.cloned().collect()));
+        }
+        let snapshot = Record::decode_all(&Record::encode_all(&image.to_records())).unwrap();
+        let mut restored = Image::default();
+        restored.replay(image.version(), &snapshot).unwrap();
+        assert_eq!(restored, image);
+    });
+}
