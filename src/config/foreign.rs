@@ -48,7 +48,6 @@ pub const MEANINGLESS: &[&str] = &[
     "internal.metadata.",
     "kafka.metrics.",
     "log.cleaner.threads",
-    "log.flush.offset.checkpoint.interval.ms",
     "log.flush.start.offset.checkpoint.interval.ms",
     "log.initial.task.delay.ms",
     "log.message.format.version",

@@ -1,1 +1,31 @@
-//! The `storage` module.
+//! Logs on disk: segments, the commit log, checkpoints and recovery.
+//!
+//! A [`Store`] is one shard's log manager, and a [`Log`] is one partition's batches. [`Recovery`]
+//! turns what the last process left into logs, before any store starts. Storage is handed valid
+//! batches with their offsets assigned; it knows nothing of requests, leaders or the metadata.
+
+mod checkpoint;
+mod commitlog;
+mod directories;
+mod envelope;
+mod error;
+mod files;
+mod layout;
+mod lock;
+mod log;
+mod options;
+mod recovery;
+mod store;
+#[cfg(test)]
+mod tests;
+mod window;
+
+pub use checkpoint::LogCheckpoints;
+pub use directories::Directories;
+pub use error::StorageError;
+pub use layout::LogName;
+pub use lock::DirectoryLock;
+pub use log::{ClosedLog, Log, Producer, ReadLimit, SegmentPolicy};
+pub use options::StoreOptions;
+pub use recovery::{Recovery, Run};
+pub use store::Store;

@@ -19,7 +19,7 @@ pub use uuid::Uuid;
 pub type TopicId = Uuid;
 
 /// Names one partition of one incarnation of a topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionId {
     pub topic: TopicId,
     pub index: PartitionIndex,

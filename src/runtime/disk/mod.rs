@@ -140,6 +140,14 @@ pub fn sync_folder(path: &Path) -> impl Future<Output = Result<()>> {
     sync_folder_at(path, SyncSite::here(true))
 }
 
+/// Makes everything durable on the file system of `path`. This stalls other writers, and so is not
+/// for use while serving.
+#[track_caller]
+pub fn sync_file_system(path: &Path) -> impl Future<Output = Result<()>> {
+    let site = SyncSite::here(true);
+    async move { perform!("sync", sync_file_system(path) at site) }
+}
+
 /// Makes `bytes` the file's contents from `position` to its end, and syncs it. A missing file is
 /// created; its name is durable only once the folder is synced.
 #[track_caller]

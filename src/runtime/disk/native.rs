@@ -82,3 +82,7 @@ pub fn write_synced(path: &Path, position: u64, bytes: Bytes) -> io::Result<()> 
     }
     file.sync_data()
 }
+
+pub fn sync_file_system(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(fs::File::open(path)?)?)
+}

@@ -51,6 +51,15 @@ impl SimulatedDisk {
         }
     }
 
+    pub fn sync_everything(&self) {
+        for node in self.nodes.borrow_mut().iter_mut() {
+            match node {
+                Node::File(file) => file.sync(file.change_count()),
+                Node::Folder(folder) => folder.sync(folder.change_count()),
+            }
+        }
+    }
+
     /// Every place in the source that has asked this disk for a sync.
     pub fn sync_sites(&self) -> BTreeSet<SyncSite> {
         self.sync_sites.borrow().clone()
@@ -149,6 +158,18 @@ impl SimulatedDisk {
         let count = self.folder(inode)?.change_count();
         if self.perform_sync(site).await {
             self.folder(inode)?.sync(count);
+        }
+        Ok(())
+    }
+
+    pub(in crate::runtime) async fn sync_file_system(
+        &self,
+        path: &Path,
+        site: SyncSite,
+    ) -> io::Result<()> {
+        self.resolve(path)?;
+        if self.perform_sync(site).await {
+            self.sync_everything();
         }
         Ok(())
     }

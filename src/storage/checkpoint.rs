@@ -1,0 +1,189 @@
+//! The checkpoint files: what is known to be durable, and where recovery starts.
+//!
+//! The node's checkpoint names the current run; replacing it retires all earlier commit logs and
+//! shard checkpoints in one step. A shard's checkpoint moves its logs forward within the run.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytes::{Buf, BufMut, Bytes};
+
+use super::envelope::{Decoded, Format};
+use super::error::Result;
+use super::layout::LogId;
+use super::log::{IndexProgress, Mark, RescanPoint};
+use crate::types::{Offset, PartitionId, PartitionIndex, Timestamp, Uuid};
+
+const NODE: Format = Format {
+    name: "checkpoint",
+    tag: *b"CLCP",
+    version: 1,
+};
+const SHARD: Format = Format {
+    name: "shard checkpoint",
+    tag: *b"CLSC",
+    version: 1,
+};
+
+/// Random, and new at every start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunId(pub u64);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LogCheckpoint {
+    /// Names what is lost if the log's folder goes missing.
+    pub partition: PartitionId,
+    /// The segments are synced up to here. Damage below it is corruption.
+    pub durable: Mark,
+    /// Indexes, producers and epochs are saved up to here, which is never past `durable`.
+    pub rescan: RescanPoint,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LogCheckpoints(pub(super) BTreeMap<LogId, LogCheckpoint>);
+
+#[derive(Default)]
+pub struct NodeCheckpoint {
+    pub run: RunId,
+    pub commit_file_bytes: u64,
+    /// Where each shard's commit log begins in this run. Empty after a clean stop.
+    pub commit_log_starts: Vec<u64>,
+    pub logs: LogCheckpoints,
+}
+
+pub struct ShardCheckpoint {
+    pub run: RunId,
+    /// Every entry before this position is in a synced segment.
+    pub replay_from: u64,
+    pub logs: LogCheckpoints,
+}
+
+impl NodeCheckpoint {
+    pub fn encode(&self) -> Bytes {
+        NODE.seal(|body| {
+            body.put_u64(self.run.0);
+            body.put_u64(self.commit_file_bytes);
+            body.put_u32(self.commit_log_starts.len() as u32);
+            for &start in &self.commit_log_starts {
+                body.put_u64(start);
+            }
+            self.logs.encode(body);
+        })
+    }
+
+    pub async fn read(path: &Path) -> Result<Option<Self>> {
+        let decode = |body: &mut &[u8]| {
+            Ok(Self {
+                run: RunId(body.try_get_u64()?),
+                commit_file_bytes: body.try_get_u64()?,
+                commit_log_starts: (0..body.try_get_u32()?)
+                    .map(|_| body.try_get_u64())
+                    .collect::<Decoded<_>>()?,
+                logs: LogCheckpoints::decode(body)?,
+            })
+        };
+        NODE.read(path, decode).await
+    }
+}
+
+impl ShardCheckpoint {
+    pub fn encode(&self) -> Bytes {
+        SHARD.seal(|body| {
+            body.put_u64(self.run.0);
+            body.put_u64(self.replay_from);
+            self.logs.encode(body);
+        })
+    }
+
+    pub async fn read(path: &Path) -> Result<Option<Self>> {
+        let decode = |body: &mut &[u8]| {
+            Ok(Self {
+                run: RunId(body.try_get_u64()?),
+                replay_from: body.try_get_u64()?,
+                logs: LogCheckpoints::decode(body)?,
+            })
+        };
+        SHARD.read(path, decode).await
+    }
+}
+
+impl LogCheckpoints {
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    fn encode(&self, body: &mut Vec<u8>) {
+        body.put_u32(self.0.len() as u32);
+        for (
+            id,
+            LogCheckpoint {
+                partition,
+                durable,
+                rescan,
+            },
+        ) in &self.0
+        {
+            body.put_u64(id.0);
+            body.put_slice(&partition.topic.0);
+            body.put_i32(partition.index.0);
+            put_mark(body, durable);
+            put_mark(body, &rescan.mark);
+            body.put_u8(rescan.has_snapshot.into());
+            body.put_u64(rescan.offset_entries);
+            body.put_u64(rescan.time_entries);
+            body.put_u64(rescan.progress.unindexed_bytes);
+            body.put_i64(rescan.progress.first_timestamp.0);
+            body.put_i64(rescan.progress.max_timestamp.0);
+            body.put_i64(rescan.progress.offset_of_max_timestamp.0);
+            body.put_i64(rescan.progress.indexed_timestamp.0);
+        }
+    }
+
+    fn decode(body: &mut &[u8]) -> Decoded<Self> {
+        let mut logs = BTreeMap::new();
+        for _ in 0..body.try_get_u32()? {
+            let id = LogId(body.try_get_u64()?);
+            let partition = PartitionId {
+                topic: Uuid(body.try_get_u128()?.to_be_bytes()),
+                index: PartitionIndex(body.try_get_i32()?),
+            };
+            let durable = get_mark(body)?;
+            let rescan = RescanPoint {
+                mark: get_mark(body)?,
+                has_snapshot: body.try_get_u8()? != 0,
+                offset_entries: body.try_get_u64()?,
+                time_entries: body.try_get_u64()?,
+                progress: IndexProgress {
+                    unindexed_bytes: body.try_get_u64()?,
+                    first_timestamp: Timestamp(body.try_get_i64()?),
+                    max_timestamp: Timestamp(body.try_get_i64()?),
+                    offset_of_max_timestamp: Offset(body.try_get_i64()?),
+                    indexed_timestamp: Timestamp(body.try_get_i64()?),
+                },
+            };
+            logs.insert(
+                id,
+                LogCheckpoint {
+                    partition,
+                    durable,
+                    rescan,
+                },
+            );
+        }
+        Ok(Self(logs))
+    }
+}
+
+fn put_mark(body: &mut Vec<u8>, mark: &Mark) {
+    body.put_i64(mark.segment.0);
+    body.put_u64(mark.position);
+    body.put_i64(mark.offset.0);
+}
+
+fn get_mark(body: &mut &[u8]) -> Decoded<Mark> {
+    Ok(Mark {
+        segment: Offset(body.try_get_i64()?),
+        position: body.try_get_u64()?,
+        offset: Offset(body.try_get_i64()?),
+    })
+}

@@ -1,0 +1,104 @@
+//! Appends rounds to a commit log, one at a time, and reuses its files.
+
+use std::collections::VecDeque;
+
+use super::format::{RoundBuilder, round_bytes};
+use super::{Place, list_files};
+use crate::runtime::disk::{self, File};
+use crate::storage::error::Result;
+use crate::storage::layout;
+use crate::storage::log::Amount;
+
+pub struct Writer {
+    place: Place,
+    files_max: usize,
+    /// The first positions of all files, in order. Those of earlier runs come first.
+    files: VecDeque<u64>,
+    /// The file that is being written, by its first position.
+    current: Option<(u64, File)>,
+    /// Where the last round ended. Everything before it is synced.
+    end: u64,
+}
+
+impl Writer {
+    /// Begins a run at `start`, a multiple of the file size that lies past every existing file.
+    pub async fn open(place: Place, start: u64, bytes_max: u64) -> Result<Self> {
+        let files_max = (bytes_max / place.file_bytes).max(2) as usize;
+        let mut files = VecDeque::new();
+        for (position, size_bytes) in list_files(&place.folder).await? {
+            assert!(
+                position < start,
+                "a run begins past the files of earlier ones"
+            );
+            if size_bytes <= place.file_bytes && files.len() < files_max {
+                files.push_back(position);
+            } else {
+                disk::remove(&layout::commit_log_file(&place.folder, position)).await?;
+            }
+        }
+        Ok(Self {
+            place,
+            files_max,
+            files,
+            current: None,
+            end: start,
+        })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// Whether any round of up to a file's size can be written, given that replay would start at
+    /// `replay_from`. If not, a checkpoint must move that forward first.
+    pub fn has_room(&self, replay_from: u64) -> bool {
+        self.files.len() < self.files_max || self.has_spare_file(replay_from)
+    }
+
+    /// A round never spans files: one that does not fit begins the next.
+    pub fn begin_round(&self, entries: Amount) -> RoundBuilder {
+        let (length, file_bytes) = (round_bytes(entries) as u64, self.place.file_bytes);
+        assert!(length <= file_bytes, "a round fits a file");
+        let position = match self.end % file_bytes + length <= file_bytes {
+            true => self.end,
+            false => self.end.next_multiple_of(file_bytes),
+        };
+        RoundBuilder::new(self.place.salt, position, self.end, entries)
+    }
+
+    /// The round is durable when this returns.
+    pub async fn commit(&mut self, round: RoundBuilder, replay_from: u64) -> Result<()> {
+        let (position, bytes, end) = round.finish();
+        let start = self.place.file_start(position);
+        let file = match self.current.take() {
+            Some((current, file)) if current == start => file,
+            _ => self.next_file(start, replay_from).await?,
+        };
+        file.write(position - start, bytes).await?;
+        file.sync().await?;
+        self.current = Some((start, file));
+        self.end = end;
+        Ok(())
+    }
+
+    fn has_spare_file(&self, replay_from: u64) -> bool {
+        let first_needed = self.place.file_start(replay_from);
+        self.files
+            .front()
+            .is_some_and(|&first| first < first_needed)
+    }
+
+    /// An old file is preferred: overwriting its blocks changes no metadata, so syncs are cheaper.
+    async fn next_file(&mut self, start: u64, replay_from: u64) -> Result<File> {
+        assert!(self.has_room(replay_from));
+        let path = self.place.file_path(start);
+        if self.has_spare_file(replay_from) {
+            let spare = self.files.pop_front().expect("there is a spare file");
+            disk::rename(&layout::commit_log_file(&self.place.folder, spare), &path).await?;
+        }
+        let file = File::open_or_create(&path).await?;
+        disk::sync_folder(&self.place.folder).await?;
+        self.files.push_back(start);
+        Ok(file)
+    }
+}

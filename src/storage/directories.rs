@@ -1,0 +1,192 @@
+//! The data directories, and the `meta.properties` by which each says whose it is.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::error::{Result, StorageError};
+use super::layout::{ABORT, META_PROPERTIES};
+use crate::config::Config;
+use crate::runtime::{self, disk};
+use crate::types::{NodeId, Uuid};
+
+/// The version of the layout as a whole.
+const VERSION: u32 = 1;
+const VERSION_KEY: &str = "corelane.version";
+const DIRECTORIES_KEY: &str = "corelane.directories";
+
+/// All of a node's data directories, checked to belong together.
+#[derive(Clone, Debug)]
+pub struct Directories {
+    cluster_id: Uuid,
+    paths: Arc<[PathBuf]>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Meta {
+    cluster_id: Uuid,
+    node_id: NodeId,
+    directory_id: Uuid,
+    /// The node's directories, with the one that holds the commit logs first.
+    all_ids: Vec<Uuid>,
+}
+
+impl Directories {
+    /// Checks the existing directories at `paths`, and labels those that are new. When this
+    /// returns, all that can be read in them is durable.
+    pub async fn open(config: &Config) -> Result<Self> {
+        let (paths, node_id) = (&config.log_dirs, config.node_id);
+        let mut found = Vec::new();
+        for path in paths {
+            found.push(Meta::read(path).await?);
+        }
+        let new_id = || Uuid::generate(runtime::random);
+        let stored_cluster_id = found.iter().flatten().next().map(|meta| meta.cluster_id);
+        let cluster_id = config
+            .cluster_id
+            .or(stored_cluster_id)
+            .unwrap_or_else(new_id);
+        let id_of = |meta: &Option<Meta>| meta.as_ref().map_or_else(new_id, |m| m.directory_id);
+        let all_ids: Vec<Uuid> = found.iter().map(id_of).collect();
+        let wanted = |index: usize, listed: usize| Meta {
+            cluster_id,
+            node_id,
+            directory_id: all_ids[index],
+            all_ids: all_ids[..listed].to_vec(),
+        };
+        for (index, meta) in found.iter().enumerate() {
+            if let Some(cause) = meta.as_ref().and_then(|m| {
+                m.conflict(&wanted(index, paths.len()), config.log_dirs_abandon_missing)
+            }) {
+                return Err(StorageError::unusable(&paths[index], cause));
+            }
+        }
+        let abort = paths[0].join(ABORT);
+        if disk::read_file(&abort).await?.is_some() {
+            tracing::warn!("the last run did not stop cleanly; recovering");
+            // After a kill, its last writes, cuts and renames can be seen but may not be durable.
+            for path in paths {
+                disk::sync_file_system(path).await?;
+            }
+        } else {
+            // Needs no sync: if a power cut takes it, that has also taken all that was unsynced.
+            disk::File::open_or_create(&abort).await?;
+        }
+        // A directory is listed in another only once it has its own label, so that a crash here
+        // cannot make it look missing.
+        for (index, meta) in found.iter_mut().enumerate().filter(|(_, m)| m.is_none()) {
+            meta.insert(wanted(index, 1)).write(&paths[index]).await?;
+        }
+        for (index, meta) in found.iter().enumerate() {
+            let wanted = wanted(index, paths.len());
+            if meta.as_ref() != Some(&wanted) {
+                wanted.write(&paths[index]).await?;
+            }
+        }
+        let paths = paths.as_slice().into();
+        Ok(Self { cluster_id, paths })
+    }
+
+    /// Records a clean stop. Everything in the directories must be durable by now.
+    pub async fn close(&self) -> Result<()> {
+        Ok(disk::remove(&self.first().join(ABORT)).await?)
+    }
+
+    pub fn cluster_id(&self) -> Uuid {
+        self.cluster_id
+    }
+
+    /// The directory that also holds what exists once per node.
+    pub fn first(&self) -> &Path {
+        &self.paths[0]
+    }
+
+    pub(super) fn all(&self) -> &[PathBuf] {
+        &self.paths
+    }
+}
+
+impl Meta {
+    async fn read(directory: &Path) -> Result<Option<Self>> {
+        let path = directory.join(META_PROPERTIES);
+        let Some(file) = disk::read_file(&path).await? else {
+            return Ok(None);
+        };
+        let text = String::from_utf8_lossy(&file);
+        let invalid = |key| StorageError::corrupt(&path, 0, format!("it has no valid {key}"));
+        let Some(found) = property::<u32>(&text, VERSION_KEY) else {
+            let cause = format!(
+                "its {META_PROPERTIES} has no {VERSION_KEY}, so it belongs to Kafka or another \
+                 program; give log.dirs a directory of its own"
+            );
+            return Err(StorageError::unusable(directory, cause));
+        };
+        if found > VERSION {
+            return Err(StorageError::NewerFormat {
+                path,
+                format: "data directory",
+                found,
+                supported: VERSION,
+            });
+        }
+        let all_ids = property::<String>(&text, DIRECTORIES_KEY)
+            .and_then(|ids| ids.split(',').map(|id| id.trim().parse().ok()).collect());
+        Ok(Some(Self {
+            cluster_id: property(&text, "cluster.id").ok_or(invalid("cluster.id"))?,
+            node_id: NodeId(property(&text, "node.id").ok_or(invalid("node.id"))?),
+            directory_id: property(&text, "directory.id").ok_or(invalid("directory.id"))?,
+            all_ids: all_ids.ok_or(invalid(DIRECTORIES_KEY))?,
+        }))
+    }
+
+    async fn write(&self, directory: &Path) -> Result<()> {
+        let all_ids: Vec<String> = self.all_ids.iter().map(Uuid::to_string).collect();
+        let text = format!(
+            "version=1\ncluster.id={}\nnode.id={}\ndirectory.id={}\n{VERSION_KEY}={VERSION}\n\
+             {DIRECTORIES_KEY}={}\n",
+            self.cluster_id,
+            self.node_id,
+            self.directory_id,
+            all_ids.join(",")
+        );
+        Ok(disk::replace_file(&directory.join(META_PROPERTIES), text.into()).await?)
+    }
+
+    /// Why a directory labelled `self` cannot be the one that `wanted` describes.
+    fn conflict(&self, wanted: &Self, abandon_missing: bool) -> Option<String> {
+        let missing = self.all_ids.iter().find(|id| !wanted.all_ids.contains(id));
+        let copies = wanted.all_ids.iter().filter(|&&id| id == self.directory_id);
+        Some(if self.cluster_id != wanted.cluster_id {
+            format!(
+                "it belongs to cluster {}, not {}; correct cluster.id or log.dirs",
+                self.cluster_id, wanted.cluster_id
+            )
+        } else if self.node_id != wanted.node_id {
+            format!(
+                "it belongs to node {}, not {}; correct node.id or log.dirs",
+                self.node_id, wanted.node_id
+            )
+        } else if copies.count() > 1 {
+            "log.dirs names it twice, or names a copy of it; remove one of the two".into()
+        } else if self.all_ids[0] != wanted.all_ids[0] {
+            format!(
+                "the directory with id {} holds this node's commit logs and metadata; mount it and \
+                 name it first in log.dirs",
+                self.all_ids[0]
+            )
+        } else {
+            format!(
+                "the node's directory with id {} is missing; mount it and name it in log.dirs. To \
+                 give up its partitions for good, start once with log.dirs.abandon.missing=true",
+                missing.filter(|_| !abandon_missing)?
+            )
+        })
+    }
+}
+
+fn property<T: FromStr>(text: &str, key: &str) -> Option<T> {
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+    value?.trim().parse().ok()
+}

@@ -1,0 +1,79 @@
+//! Claims a data directory for this process, and checks that the host can serve from it.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::error::{Result, StorageError};
+use super::layout;
+use crate::runtime::disk::BLOCK_BYTES;
+use crate::runtime::host::{self, DirectIo};
+
+/// A killed process keeps its lock until the kernel has finished its writes.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_RETRY: Duration = Duration::from_millis(20);
+
+/// Held until it is dropped or the process ends.
+pub struct DirectoryLock {
+    _file: File,
+}
+
+impl DirectoryLock {
+    /// Creates the directory, an absolute path, if need be, and locks it. This blocks.
+    pub fn acquire(directory: &Path) -> Result<Self> {
+        let refuse = |cause: String| StorageError::unusable(directory, cause);
+        let unwritable = |error: io::Error| {
+            refuse(format!(
+                "{error}; make it a directory that this user can write, or change log.dirs"
+            ))
+        };
+        create_durably(directory).map_err(unwritable)?;
+        let path = directory.join(layout::LOCK);
+        let file = File::options().append(true).create(true).open(&path);
+        let file = file.map_err(unwritable)?;
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        while let Err(error) = file.try_lock() {
+            match error {
+                TryLockError::Error(error) => return Err(unwritable(error)),
+                TryLockError::WouldBlock if Instant::now() < deadline => {
+                    std::thread::sleep(LOCK_RETRY);
+                }
+                TryLockError::WouldBlock => {
+                    let cause = "another process has locked it; stop that one, or change log.dirs";
+                    return Err(refuse(cause.into()));
+                }
+            }
+        }
+        let advice = "put log.dirs on a local ext4 or XFS file system";
+        match host::probe_direct_io(&path).map_err(unwritable)? {
+            DirectIo::Supported => {}
+            DirectIo::InMemory => tracing::warn!(
+                "{} is on tmpfs, so its records will not survive a reboot; {advice}",
+                directory.display()
+            ),
+            DirectIo::Refused => {
+                return Err(refuse(format!(
+                    "its file system refuses direct I/O; {advice}"
+                )));
+            }
+            DirectIo::BlocksTooLarge(bytes) => {
+                return Err(refuse(format!(
+                    "direct I/O there needs blocks of {bytes} bytes, not {BLOCK_BYTES}; {advice}"
+                )));
+            }
+        }
+        Ok(Self { _file: file })
+    }
+}
+
+fn create_durably(directory: &Path) -> io::Result<()> {
+    let Some(parent) = directory.parent().filter(|_| !directory.is_dir()) else {
+        return Ok(());
+    };
+    create_durably(parent)?;
+    match fs::create_dir(directory) {
+        Err(error) if !directory.is_dir() => Err(error),
+        _ => File::open(parent)?.sync_all(),
+    }
+}

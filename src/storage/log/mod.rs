@@ -1,0 +1,430 @@
+//! One partition's log: its state and tail in memory, and its folder on disk.
+//!
+//! A log does what it is told. When its batches are written and synced is for the store to decide.
+
+mod derived;
+mod epochs;
+mod folder;
+mod index;
+mod load;
+mod producers;
+mod read_ahead;
+mod reader;
+mod state;
+mod tail;
+mod time_search;
+mod writer;
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use self::derived::DerivedFiles;
+pub use self::epochs::Epochs;
+pub use self::folder::{Folder, purge};
+pub use self::index::IndexProgress;
+pub use self::load::{Findings, load};
+pub use self::producers::Producer;
+use self::read_ahead::Cursors;
+pub use self::reader::{Fetched, ReadLimit};
+use self::state::LogState;
+pub use self::state::{Mark, RECOVERY_INDEX_INTERVAL_BYTES, RescanPoint, SegmentPolicy};
+pub use self::tail::{Amount, Tail, TailBatch};
+use self::writer::{ActiveFile, Writer};
+use super::checkpoint::LogCheckpoint;
+use super::error::{Result, StorageError};
+use super::files::OpenFiles;
+use super::layout::{LogId, LogName};
+use super::options::StoreOptions;
+use crate::record::BatchHeader;
+use crate::runtime::disk::File;
+use crate::runtime::sync::{Budget, Event, Share};
+use crate::types::{Offset, PartitionId, ProducerId, Timestamp};
+
+/// What the logs of one shard share.
+pub struct Resources {
+    pub files: OpenFiles,
+    pub unwritten: Budget,
+    pub cache: Budget,
+    pub read_ahead: Budget,
+}
+
+impl Resources {
+    pub fn new(options: &StoreOptions) -> Rc<Self> {
+        Rc::new(Self {
+            files: OpenFiles::new(options.open_files_max),
+            unwritten: Budget::new(options.unwritten_bytes_max),
+            cache: Budget::new(options.cache_bytes_max),
+            read_ahead: Budget::new(options.cache_bytes_max),
+        })
+    }
+}
+
+/// A log that is wholly in its synced segments, in a form that can move to the shard that will own it.
+pub struct ClosedLog {
+    folder: Folder,
+    state: LogState,
+    active_file: ActiveFile,
+    checkpoint: LogCheckpoint,
+    derived: derived::Saved,
+}
+
+impl ClosedLog {
+    pub fn name(&self) -> &LogName {
+        &self.folder.name
+    }
+
+    pub fn partition(&self) -> PartitionId {
+        self.folder.partition()
+    }
+
+    pub fn path(&self) -> &std::path::Path {
+        &self.folder.path
+    }
+
+    pub(super) fn checkpoint_entry(&self) -> (LogId, LogCheckpoint) {
+        (self.folder.id, self.checkpoint)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Takes appends, but cannot make them durable until its folder is.
+    Creating,
+    Open,
+    /// Refuses everything. Its folder may still exist, and would come back after a crash.
+    Deleting,
+    Deleted,
+}
+
+pub struct Log {
+    folder: Folder,
+    resources: Rc<Resources>,
+    phase: Cell<Phase>,
+    /// Counts operations on the folder's files, which must end before the folder is renamed.
+    users: Budget,
+    state: RefCell<LogState>,
+    tail: RefCell<Tail>,
+    /// Everything below this survives a power cut.
+    durable_offset: Cell<Offset>,
+    /// Follows changes of `durable_offset` and `phase`.
+    changed: Event,
+    writer: Writer,
+    derived: DerivedFiles,
+    cursors: Cursors,
+    checkpoint: Cell<LogCheckpoint>,
+    /// The store's own notes.
+    pub(super) schedule: super::store::Schedule,
+}
+
+/// What the owner of a partition sees.
+impl Log {
+    pub fn name(&self) -> &LogName {
+        &self.folder.name
+    }
+
+    pub fn partition(&self) -> PartitionId {
+        self.folder.partition()
+    }
+
+    pub fn start_offset(&self) -> Offset {
+        self.state.borrow().segments[0].base
+    }
+
+    /// The offset that the next record will get.
+    pub fn end_offset(&self) -> Offset {
+        self.state.borrow().end_offset
+    }
+
+    pub fn durable_offset(&self) -> Offset {
+        self.durable_offset.get()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.phase.get(), Phase::Deleting | Phase::Deleted)
+    }
+
+    /// Notified when the durable offset moves, and when the log is deleted.
+    pub fn changed(&self) -> &Event {
+        &self.changed
+    }
+
+    /// Waits until everything below `offset` survives a power cut.
+    pub async fn wait_durable(&self, offset: Offset) -> Result<()> {
+        let is_durable = || self.durable_offset() >= offset;
+        self.changed
+            .until(|| is_durable() || self.is_deleted())
+            .await;
+        is_durable().then_some(()).ok_or(StorageError::Deleted)
+    }
+
+    pub fn producer(&self, id: ProducerId) -> Option<Ref<'_, Producer>> {
+        Ref::filter_map(self.state.borrow(), |state| state.producers.get(id)).ok()
+    }
+
+    pub fn epochs(&self) -> Ref<'_, Epochs> {
+        Ref::map(self.state.borrow(), |state| &state.epochs)
+    }
+
+    /// Durable batches, from the one that holds `offset`, which lies within the log.
+    pub async fn read(self: &Rc<Self>, offset: Offset, limit: ReadLimit) -> Result<Fetched> {
+        match self.read_from_memory(offset, limit) {
+            Some(fetched) => Ok(fetched),
+            None => reader::read_from_disk(self, offset, limit).await,
+        }
+    }
+
+    /// Like [`Log::read`], or `None` if that would have to wait for the disk.
+    pub fn read_from_memory(&self, offset: Offset, limit: ReadLimit) -> Option<Fetched> {
+        self.cursors.note_reader();
+        let (tail, end) = (self.tail.borrow(), self.durable_offset());
+        (offset >= end || tail.holds(offset)).then(|| {
+            let (chunks, next_offset) = tail.read(offset, end, limit);
+            Fetched {
+                chunks,
+                next_offset,
+            }
+        })
+    }
+
+    /// The first durable record whose timestamp is `timestamp` or later.
+    pub async fn find_time(
+        self: &Rc<Self>,
+        timestamp: Timestamp,
+    ) -> Result<Option<(Offset, Timestamp)>> {
+        time_search::first_at_or_after(self, timestamp).await
+    }
+
+    /// The first record with the log's largest timestamp.
+    pub async fn find_max_time(self: &Rc<Self>) -> Result<Option<(Offset, Timestamp)>> {
+        time_search::first_with_max_timestamp(self).await
+    }
+}
+
+/// What the store and recovery do with a log.
+impl Log {
+    pub(super) fn create(folder: Folder, resources: &Rc<Resources>) -> Rc<Self> {
+        let log = ClosedLog {
+            folder,
+            state: LogState::empty(Offset(0)),
+            active_file: ActiveFile::Missing,
+            checkpoint: LogCheckpoint::default(),
+            derived: derived::Saved::default(),
+        };
+        let log = Self::open(log, resources);
+        log.phase.set(Phase::Creating);
+        log
+    }
+
+    pub(super) fn open(log: ClosedLog, resources: &Rc<Resources>) -> Rc<Self> {
+        let partition = log.folder.partition();
+        Rc::new(Self {
+            folder: log.folder,
+            resources: resources.clone(),
+            phase: Cell::new(Phase::Open),
+            users: Budget::unlimited(),
+            tail: RefCell::new(Tail::new(&resources.unwritten, &resources.cache)),
+            durable_offset: Cell::new(log.state.end_offset),
+            changed: Event::default(),
+            writer: Writer::new(log.state.end(), log.active_file),
+            state: RefCell::new(log.state),
+            derived: DerivedFiles::new(log.derived),
+            cursors: Cursors::default(),
+            checkpoint: Cell::new(LogCheckpoint {
+                partition,
+                ..log.checkpoint
+            }),
+            schedule: Default::default(),
+        })
+    }
+
+    /// For a log that has just been checkpointed, and that nobody else holds.
+    pub(super) fn close(self: Rc<Self>) -> ClosedLog {
+        let log = Rc::into_inner(self).expect("nobody else holds the log");
+        assert_eq!(log.writer.synced().offset, log.end_offset());
+        ClosedLog {
+            folder: log.folder,
+            state: log.state.into_inner(),
+            active_file: log.writer.into_active_file(),
+            checkpoint: log.checkpoint.get(),
+            derived: log.derived.into_saved(),
+        }
+    }
+
+    pub(super) fn id(&self) -> LogId {
+        self.folder.id
+    }
+
+    pub(super) fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    pub(super) fn phase(&self) -> Phase {
+        self.phase.get()
+    }
+
+    pub(super) fn set_phase(&self, phase: Phase) {
+        self.phase.set(phase);
+        self.changed.notify();
+    }
+
+    pub(super) fn tail(&self) -> RefMut<'_, Tail> {
+        self.tail.borrow_mut()
+    }
+
+    pub(super) fn needs_roll(&self, batch: &[u8], policy: &SegmentPolicy, now: Timestamp) -> bool {
+        let state = self.state.borrow();
+        state.needs_roll(header_of(batch), policy, self.id(), now)
+    }
+
+    /// Adds a valid batch that begins at the end offset.
+    pub(super) fn append(
+        &self,
+        bytes: Bytes,
+        roll: bool,
+        index_interval_bytes: u64,
+        now: Timestamp,
+    ) {
+        let header = header_of(&bytes);
+        let mut state = self.state.borrow_mut();
+        // A crash may have left the new segment's file, empty.
+        let starts_segment = roll && state.active().size_bytes > 0;
+        if starts_segment {
+            state.roll();
+        }
+        state.add(header, index_interval_bytes, now);
+        self.tail().push(TailBatch {
+            base_offset: header.base_offset(),
+            next_offset: header.next_offset(),
+            bytes,
+            starts_segment,
+        });
+    }
+
+    pub(super) fn advance_durable(&self, offset: Offset) {
+        if offset > self.durable_offset() {
+            self.durable_offset.set(offset);
+            self.changed.notify();
+        }
+    }
+
+    /// Writes what is unwritten now to the segments, about `piece_bytes` at a time.
+    pub(super) async fn write(&self, piece_bytes: usize) -> Result<()> {
+        self.writer.write(self, piece_bytes, Self::end_offset).await
+    }
+
+    /// Like [`Log::write`], and takes whatever is pending when its turn comes. It says how many
+    /// bytes that was; the caller must make them durable with [`Log::sync`].
+    pub(super) async fn write_pending(&self, piece_bytes: usize) -> Result<usize> {
+        let mut taken_bytes = 0;
+        let take_pending = |log: &Self| {
+            taken_bytes = log
+                .tail()
+                .take_pending()
+                .map(|batch| batch.bytes.len())
+                .sum();
+            log.end_offset()
+        };
+        self.writer.write(self, piece_bytes, take_pending).await?;
+        Ok(taken_bytes)
+    }
+
+    /// Makes what has been written durable.
+    pub(super) async fn sync(&self) -> Result<()> {
+        self.writer.sync(self).await
+    }
+
+    pub(super) fn last_checkpoint(&self) -> LogCheckpoint {
+        self.checkpoint.get()
+    }
+
+    /// Makes the segments durable up to the present end, and the derived files too if a rescan
+    /// would otherwise read `rescan_bytes_max` or more.
+    pub(super) async fn checkpoint(&self, piece_bytes: usize, rescan_bytes_max: u64) -> Result<()> {
+        let mut checkpoint = self.checkpoint.get();
+        let (end, rescan) = (self.state.borrow().end(), checkpoint.rescan.mark);
+        let is_due =
+            end.segment != rescan.segment || end.position - rescan.position >= rescan_bytes_max;
+        let capture = is_due.then(|| derived::Capture::of(&self.state.borrow()));
+        self.write(piece_bytes).await?;
+        self.sync().await?;
+        checkpoint.durable = self.writer.synced();
+        if let Some(capture) = capture {
+            checkpoint.rescan = self.derived.save(self, capture).await?;
+        }
+        self.checkpoint.set(checkpoint);
+        Ok(())
+    }
+
+    /// The last checkpoint before a clean stop, which leaves the folder as Kafka would.
+    pub(super) async fn finish(&self, piece_bytes: usize) -> Result<()> {
+        self.state.borrow_mut().active_mut().finish_time_index();
+        self.write(piece_bytes).await?;
+        self.writer.trim(self).await?;
+        if !self
+            .state
+            .borrow()
+            .is_saved_by(self.checkpoint.get().rescan)
+        {
+            self.checkpoint(piece_bytes, 0).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_ahead_of_checkpoint(&self) -> bool {
+        self.checkpoint.get().durable.offset < self.end_offset()
+    }
+
+    /// Removes the files that only earlier checkpoints need, now that the last one is durable.
+    pub(super) async fn remove_obsolete_files(&self) -> Result<()> {
+        self.derived.remove_obsolete(self).await
+    }
+
+    /// Whether a reader has come by since the sweep before last.
+    pub(super) fn has_readers(&self) -> bool {
+        self.cursors.has_readers()
+    }
+
+    /// Gives back what has not been used since the last sweep.
+    pub(super) fn sweep(&self, oldest_producer: Timestamp) {
+        self.state.borrow_mut().producers.expire(oldest_producer);
+        self.cursors.sweep();
+        if self.writer.sweep() || !self.has_readers() {
+            self.tail().shrink_cache(0);
+        }
+    }
+
+    /// For a log that is being deleted: waits until its files are unused, and lets go of them.
+    pub(super) async fn release(&self) {
+        assert!(self.is_deleted());
+        self.users.drained().await;
+        self.tail().clear();
+        self.cursors.clear();
+        for segment in &self.state.borrow().segments {
+            self.resources.files.close(self.id(), segment.base);
+        }
+    }
+
+    /// The error for a log that is known to have been durable up to `offset`, and ends earlier.
+    pub(super) fn lost_records_before(&self, offset: Offset) -> StorageError {
+        load::ends_early(&self.folder.path, self.state.borrow().end(), offset)
+    }
+
+    /// The right to use the folder's files, for as long as the share is held.
+    fn enter(&self) -> Result<Share> {
+        match self.is_deleted() {
+            true => Err(StorageError::Deleted),
+            false => Ok(self.users.charge(1)),
+        }
+    }
+
+    async fn segment_file(&self, segment: Offset) -> Result<Rc<File>> {
+        let files = &self.resources.files;
+        files.open(self.id(), &self.folder.path, segment).await
+    }
+}
+
+fn header_of(batch: &[u8]) -> BatchHeader<'_> {
+    BatchHeader::parse(batch).expect("only valid batches are appended")
+}

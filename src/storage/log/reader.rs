@@ -1,0 +1,237 @@
+//! Reads batches from a log's segment files, verifying each.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::index::decode_offset_entry;
+use super::read_ahead::{Cursor, ReadAhead};
+use super::{Log, Mark};
+use crate::record::{self, BatchHeader, HEADER_BYTES};
+use crate::runtime::{self, disk::File};
+use crate::storage::error::{Result, StorageError};
+use crate::storage::layout;
+use crate::storage::window::Window;
+use crate::types::{KIB, MIB, Offset};
+
+/// Usually spans the gap between two index entries.
+const SEEK_BYTES: usize = 16 * KIB;
+/// One read of a log is at most this, unless a single batch is larger.
+const READ_BYTES_MAX: usize = 4 * MIB;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLimit {
+    pub bytes: usize,
+    /// The first batch is returned even if it is larger, so that its reader makes progress.
+    pub at_least_one: bool,
+}
+
+impl ReadLimit {
+    pub fn allows(self, taken_bytes: usize, batch_bytes: usize) -> bool {
+        taken_bytes + batch_bytes <= self.bytes || (self.at_least_one && taken_bytes == 0)
+    }
+}
+
+/// Whole batches.
+#[derive(Debug)]
+pub struct Fetched {
+    pub chunks: Vec<Bytes>,
+    /// Where the next read begins.
+    pub next_offset: Offset,
+}
+
+/// `offset` is durable, and older than the tail.
+pub async fn read_from_disk(log: &Rc<Log>, offset: Offset, limit: ReadLimit) -> Result<Fetched> {
+    let _user = log.enter()?;
+    let mut cursor = match log.cursors.take(offset) {
+        Some(cursor) => cursor,
+        None => seek(log, offset).await?,
+    };
+    let start = cursor.mark;
+    let file = log.segment_file(start.segment).await?;
+    let ahead = match cursor.ahead.take() {
+        Some(ahead) => ahead.await,
+        None => None,
+    };
+    let mut bytes = ahead.map(|(bytes, _share)| bytes).unwrap_or_default();
+    let batch_bytes = match cursor.batch_bytes {
+        Some(batch_bytes) => batch_bytes,
+        None => {
+            if bytes.len() < HEADER_BYTES {
+                bytes = file
+                    .read(start.position, read_length(log, start, 0, limit))
+                    .await?;
+            }
+            check_header(log, &file, start, &bytes)?.size_bytes()
+        }
+    };
+    if !limit.allows(0, batch_bytes) {
+        cursor.batch_bytes = Some(batch_bytes);
+        log.cursors.leave(cursor);
+        let (chunks, next_offset) = (Vec::new(), offset);
+        return Ok(Fetched {
+            chunks,
+            next_offset,
+        });
+    }
+    if bytes.len() < batch_bytes {
+        let length = read_length(log, start, batch_bytes, limit);
+        bytes = file.read(start.position, length).await?;
+    }
+    let next = verify_batches(log, &file, start, &bytes, limit)?;
+    bytes.truncate((next.mark.position - start.position) as usize);
+    let next_offset = next.mark.offset;
+    leave_cursor(log, next, limit);
+    let chunks = vec![bytes];
+    Ok(Fetched {
+        chunks,
+        next_offset,
+    })
+}
+
+/// Finds the batch that holds `offset`: the index gives a place before it, and the headers from
+/// there lead to it.
+async fn seek(log: &Log, offset: Offset) -> Result<Cursor> {
+    let segment = log.state.borrow().segment(offset).base;
+    let file = log.segment_file(segment).await?;
+    let mut window = Window::new(file.clone(), SEEK_BYTES);
+    let mut mark = indexed_mark(log, segment, offset, &mut window).await?;
+    loop {
+        let header = window.get(mark.position, HEADER_BYTES).await?;
+        let header = check_header(log, &file, mark, header)?;
+        if header.next_offset() > offset {
+            let (batch_bytes, ahead) = (Some(header.size_bytes()), None);
+            return Ok(Cursor {
+                mark,
+                batch_bytes,
+                ahead,
+            });
+        }
+        mark = mark.after(header);
+    }
+}
+
+/// The last indexed batch that ends at or before `offset`. An entry that does not match the
+/// segment is passed over, so that a damaged index costs only time.
+async fn indexed_mark(
+    log: &Log,
+    segment: Offset,
+    offset: Offset,
+    window: &mut Window,
+) -> Result<Mark> {
+    let path = layout::offset_file(&log.folder.path, segment, layout::OFFSET_INDEX);
+    let is_before = move |entry: &_| decode_offset_entry(segment, entry).0 <= offset;
+    let search = log
+        .state
+        .borrow()
+        .segment(segment)
+        .indexes
+        .offsets
+        .search(&path, is_before);
+    let Some(entry) = search.await? else {
+        return Ok(Mark::start_of(segment));
+    };
+    let (last_offset, position) = decode_offset_entry(segment, &entry);
+    match BatchHeader::parse(window.get(position, HEADER_BYTES).await?) {
+        Ok(header) if header.last_offset() == last_offset => {
+            let offset = header.base_offset();
+            Ok(Mark {
+                segment,
+                position,
+                offset,
+            })
+        }
+        _ => {
+            tracing::warn!(
+                "{} does not match its segment at byte {position}",
+                path.display()
+            );
+            Ok(Mark::start_of(segment))
+        }
+    }
+}
+
+/// The header at the start of `bytes`, which must be that of the batch at `mark`.
+fn check_header<'a>(
+    log: &Log,
+    file: &File,
+    mark: Mark,
+    bytes: &'a [u8],
+) -> Result<BatchHeader<'a>> {
+    mark.expect_batch(bytes, written_bytes_after(log, mark))
+        .map_err(|cause| StorageError::corrupt(file.path(), mark.position, cause))
+}
+
+/// Verifies the durable batches of `bytes` that `limit` allows, and gives the cursor after them.
+/// Damage ends the read, and is reported once it is the first thing that a reader asks for.
+fn verify_batches(
+    log: &Log,
+    file: &File,
+    start: Mark,
+    bytes: &[u8],
+    limit: ReadLimit,
+) -> Result<Cursor> {
+    let (mut mark, mut batch_bytes) = (start, None);
+    while mark.offset < log.durable_offset() {
+        let taken_bytes = (mark.position - start.position) as usize;
+        let rest = &bytes[taken_bytes..];
+        let corrupt = |cause: String| StorageError::corrupt(file.path(), mark.position, cause);
+        let verified = check_header(log, file, mark, rest).and_then(|header| {
+            batch_bytes = Some(header.size_bytes());
+            let batch = rest.get(..header.size_bytes());
+            let batch = batch.filter(|batch| limit.allows(taken_bytes, batch.len()));
+            let batch = batch.ok_or_else(|| corrupt("the file ends within a batch".into()))?;
+            record::verify_checksum(batch).map_err(|error| corrupt(error.to_string()))?;
+            Ok(header)
+        });
+        match verified {
+            Ok(header) => (mark, batch_bytes) = (mark.after(header), None),
+            Err(error) if mark == start => return Err(error),
+            Err(_) => break,
+        }
+    }
+    Ok(Cursor {
+        mark,
+        batch_bytes,
+        ahead: None,
+    })
+}
+
+/// Notes where the reader will come back, and starts that read now if memory allows.
+fn leave_cursor(log: &Rc<Log>, mut cursor: Cursor, limit: ReadLimit) {
+    let offset = cursor.mark.offset;
+    if offset >= log.durable_offset() || log.tail().holds(offset) {
+        return;
+    }
+    if log.state.borrow().segment(offset).base == offset {
+        cursor.mark = Mark::start_of(offset);
+    }
+    let length = read_length(log, cursor.mark, cursor.batch_bytes.unwrap_or(0), limit);
+    cursor.ahead = read_ahead(log, cursor.mark, length);
+    log.cursors.leave(cursor);
+}
+
+fn read_ahead(log: &Rc<Log>, mark: Mark, length: usize) -> Option<ReadAhead> {
+    let share = log.resources.read_ahead.try_take(length)?;
+    let log = log.clone();
+    Some(runtime::spawn_background(async move {
+        let _user = log.enter().ok()?;
+        let file = log.segment_file(mark.segment).await.ok()?;
+        Some((file.read(mark.position, length).await.ok()?, share))
+    }))
+}
+
+/// How much to read at `mark`: what `limit` may take, and the header after it.
+fn read_length(log: &Log, mark: Mark, first_batch_bytes: usize, limit: ReadLimit) -> usize {
+    let wanted = limit.bytes.min(READ_BYTES_MAX).max(first_batch_bytes) + HEADER_BYTES;
+    written_bytes_after(log, mark).min(wanted as u64) as usize
+}
+
+fn written_bytes_after(log: &Log, mark: Mark) -> u64 {
+    let written = log.writer.written();
+    let end = match written.segment == mark.segment {
+        true => written.position,
+        false => log.state.borrow().segment(mark.segment).size_bytes,
+    };
+    end.saturating_sub(mark.position)
+}

@@ -1,0 +1,238 @@
+//! What follows from a log's batches: its segments, indexes, producers and epochs.
+//!
+//! An append and a rescan both go through [`LogState::add`], so that recovery rebuilds exactly
+//! what appending built. This runs ahead of the disk: the last segments may have no file yet.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use super::epochs::Epochs;
+use super::index::{IndexProgress, Indexes};
+use super::producers::Producers;
+use crate::record::BatchHeader;
+use crate::storage::layout::LogId;
+use crate::types::{Offset, Timestamp};
+
+/// Kafka's default. Recovery cannot ask for a topic's own setting, and any spacing is correct.
+pub const RECOVERY_INDEX_INTERVAL_BYTES: u64 = 4096;
+
+/// When a log starts a new segment, and how densely it indexes them.
+#[derive(Clone, Copy, Debug)]
+pub struct SegmentPolicy {
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub jitter_ms: i64,
+    pub index_bytes: u64,
+    pub index_interval_bytes: u64,
+}
+
+/// A boundary between batches, named both ways. Later marks compare greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    pub segment: Offset,
+    pub position: u64,
+    /// The offset of the first record after the boundary.
+    pub offset: Offset,
+}
+
+impl Mark {
+    pub fn start_of(segment: Offset) -> Self {
+        Self {
+            segment,
+            position: 0,
+            offset: segment,
+        }
+    }
+
+    /// The header at the start of `bytes`, if it can be that of the batch at this mark, with
+    /// `room_bytes` left in the segment. A batch's checksum covers neither its offset nor its
+    /// length, so these need checking apart.
+    pub fn expect_batch(self, bytes: &[u8], room_bytes: u64) -> Result<BatchHeader<'_>, String> {
+        let header = BatchHeader::parse(bytes).map_err(|error| error.to_string())?;
+        if header.base_offset() != self.offset || header.next_offset() <= self.offset {
+            let (found, expected) = (header.base_offset(), self.offset);
+            return Err(format!(
+                "the batch there has offset {found}, not {expected}"
+            ));
+        }
+        if header.size_bytes() as u64 > room_bytes {
+            return Err("the batch there runs past the end of the segment".into());
+        }
+        Ok(header)
+    }
+
+    /// The mark after `batch`, which begins at this one.
+    pub fn after(self, batch: BatchHeader<'_>) -> Self {
+        Self {
+            segment: self.segment,
+            position: self.position + batch.size_bytes() as u64,
+            offset: batch.next_offset(),
+        }
+    }
+}
+
+/// With the files that were saved for it, enough to restore a [`LogState`] as of `mark`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RescanPoint {
+    pub mark: Mark,
+    pub has_snapshot: bool,
+    pub offset_entries: u64,
+    pub time_entries: u64,
+    pub progress: IndexProgress,
+}
+
+pub struct Segment {
+    pub base: Offset,
+    pub size_bytes: u64,
+    pub indexes: Indexes,
+    /// The largest timestamp of all earlier segments. Unlike their own, it never decreases, which
+    /// allows a binary search by time.
+    pub earlier_max_timestamp: Timestamp,
+}
+
+pub struct LogState {
+    /// In order, and never empty.
+    pub segments: Vec<Segment>,
+    pub end_offset: Offset,
+    pub producers: Producers,
+    pub epochs: Epochs,
+    /// The first this many segments were loaded without reading their largest timestamps.
+    pub untimed_segments: usize,
+}
+
+impl Segment {
+    pub fn new(base: Offset, size_bytes: u64, indexes: Indexes) -> Self {
+        Self {
+            base,
+            size_bytes,
+            indexes,
+            earlier_max_timestamp: Timestamp::NONE,
+        }
+    }
+
+    pub fn finish_time_index(&mut self) {
+        self.indexes.add_max_timestamp(self.base);
+    }
+
+    /// The largest timestamp of the log up to the end of this segment.
+    pub fn max_timestamp_so_far(&self) -> Timestamp {
+        let own = self.indexes.progress.max_timestamp;
+        own.max(self.earlier_max_timestamp)
+    }
+}
+
+impl LogState {
+    pub fn empty(start: Offset) -> Self {
+        Self {
+            segments: vec![Segment::new(start, 0, Indexes::default())],
+            end_offset: start,
+            producers: Producers::default(),
+            epochs: Epochs::default(),
+            untimed_segments: 0,
+        }
+    }
+
+    pub fn active(&self) -> &Segment {
+        self.segments.last().expect("a log has a segment")
+    }
+
+    pub fn active_mut(&mut self) -> &mut Segment {
+        self.segments.last_mut().expect("a log has a segment")
+    }
+
+    /// The segment that holds `offset`, which is not below the log's start.
+    pub fn segment(&self, offset: Offset) -> &Segment {
+        &self.segments[self.segment_number(offset)]
+    }
+
+    pub fn segment_mut(&mut self, offset: Offset) -> &mut Segment {
+        let number = self.segment_number(offset);
+        &mut self.segments[number]
+    }
+
+    fn segment_number(&self, offset: Offset) -> usize {
+        self.segments.partition_point(|s| s.base <= offset) - 1
+    }
+
+    pub fn end(&self) -> Mark {
+        Mark {
+            segment: self.active().base,
+            position: self.active().size_bytes,
+            offset: self.end_offset,
+        }
+    }
+
+    pub fn rescan_point(&self) -> RescanPoint {
+        let indexes = &self.active().indexes;
+        RescanPoint {
+            mark: self.end(),
+            has_snapshot: !self.producers.is_empty(),
+            offset_entries: indexes.offsets.count(),
+            time_entries: indexes.times.count(),
+            progress: indexes.progress,
+        }
+    }
+
+    /// Whether the files that were saved for `point` are all that the log should have.
+    pub fn is_saved_by(&self, point: RescanPoint) -> bool {
+        let Indexes { offsets, times, .. } = &self.active().indexes;
+        let is_empty = self.end() == Mark::default();
+        point == self.rescan_point() && (is_empty || (offsets.is_saved() && times.is_saved()))
+    }
+
+    /// Whether `batch` must start a new segment. As in Kafka, age is measured by the batches' own
+    /// timestamps.
+    pub fn needs_roll(
+        &self,
+        batch: BatchHeader<'_>,
+        policy: &SegmentPolicy,
+        log: LogId,
+        now: Timestamp,
+    ) -> bool {
+        let active = self.active();
+        let age_ms = time_of(batch, now).0 - active.indexes.progress.first_timestamp.0;
+        let jitter_ms = match policy.jitter_ms.min(policy.segment_ms) {
+            ..=0 => 0,
+            most => (FxBuildHasher.hash_one((log, active.base)) % most as u64) as i64,
+        };
+        active.size_bytes > 0
+            && (active.size_bytes + batch.size_bytes() as u64 > policy.segment_bytes
+                || age_ms > policy.segment_ms - jitter_ms
+                || active.indexes.is_full(policy.index_bytes)
+                || batch.last_offset() - active.base > i64::from(i32::MAX))
+    }
+
+    pub fn roll(&mut self) {
+        let mut next = Segment::new(self.end_offset, 0, Indexes::default());
+        let sealed = self.active_mut();
+        assert!(sealed.size_bytes > 0, "an empty segment is never sealed");
+        sealed.finish_time_index();
+        next.earlier_max_timestamp = sealed.max_timestamp_so_far();
+        self.segments.push(next);
+    }
+
+    pub fn add(&mut self, batch: BatchHeader<'_>, index_interval_bytes: u64, now: Timestamp) {
+        assert_eq!(batch.base_offset(), self.end_offset, "offsets have no gaps");
+        self.end_offset = batch.next_offset();
+        self.producers.add(batch, now);
+        self.epochs.add(batch.leader_epoch(), batch.base_offset());
+        let active = self.active_mut();
+        if active.size_bytes == 0 {
+            active.indexes.progress.first_timestamp = time_of(batch, now);
+        }
+        let (base, position) = (active.base, active.size_bytes);
+        active
+            .indexes
+            .add(base, position, batch, index_interval_bytes);
+        active.size_bytes += batch.size_bytes() as u64;
+    }
+}
+
+/// Never negative.
+fn time_of(batch: BatchHeader<'_>, now: Timestamp) -> Timestamp {
+    match batch.max_timestamp() {
+        Timestamp(..0) => now,
+        timestamp => timestamp,
+    }
+}

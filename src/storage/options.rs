@@ -1,0 +1,57 @@
+//! The thresholds of one shard's store.
+
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::runtime::disk::BLOCK_BYTES;
+
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    /// The size of one commit log file: a whole number of blocks.
+    pub commit_file_bytes: u64,
+    /// How much the commit log may hold before rounds wait for a checkpoint.
+    pub commit_log_bytes: u64,
+    /// A round takes no further partition once it holds this much.
+    pub round_bytes_max: usize,
+    /// The least time between the starts of small rounds under sustained load.
+    pub round_interval: Duration,
+    /// A partition with this much pending writes it straight to its segment.
+    pub direct_bytes_min: usize,
+    /// A tail with this much unwritten goes to its segment without waiting for a checkpoint.
+    pub write_behind_bytes: usize,
+    pub checkpoint_interval: Duration,
+    /// A checkpoint saves a log's indexes and producers once it has gained this much.
+    pub rescan_bytes_max: u64,
+    /// Memory for batches that are not in their segments yet.
+    pub unwritten_bytes_max: usize,
+    /// Memory for written batches that readers may soon want, and the same again for read-ahead.
+    pub cache_bytes_max: usize,
+    pub open_files_max: usize,
+    pub producer_expiry: Duration,
+}
+
+impl StoreOptions {
+    /// For a store that may use `memory_bytes`, and keep `open_files_max` segments open.
+    pub fn new(config: &Config, memory_bytes: usize, open_files_max: usize) -> Self {
+        let commit_file_bytes = config
+            .commitlog_file_bytes
+            .next_multiple_of(BLOCK_BYTES as u64);
+        let within_a_file = |bytes: usize| bytes.min(commit_file_bytes as usize);
+        Self {
+            commit_file_bytes,
+            commit_log_bytes: config.commitlog_bytes,
+            round_bytes_max: within_a_file(config.commitlog_round_max_bytes),
+            round_interval: Duration::from_micros(config.commitlog_round_interval_us),
+            direct_bytes_min: within_a_file(config.commitlog_bypass_bytes),
+            write_behind_bytes: config.log_write_behind_bytes,
+            checkpoint_interval: Duration::from_millis(
+                config.log_flush_offset_checkpoint_interval_ms,
+            ),
+            rescan_bytes_max: config.log_index_checkpoint_bytes,
+            unwritten_bytes_max: memory_bytes / 3 * 2,
+            cache_bytes_max: memory_bytes / 6,
+            open_files_max,
+            producer_expiry: Duration::from_millis(config.producer_id_expiration_ms as u64),
+        }
+    }
+}

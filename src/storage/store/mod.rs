@@ -1,0 +1,214 @@
+//! One shard's log manager: it decides when each batch is written, and where.
+//!
+//! An appended batch becomes durable in a commit round ([`rounds`]) or, with enough others of its
+//! log, by a direct write to its segment ([`direct`]). Those of the rounds reach their segments
+//! later ([`write_behind`]), and a checkpoint then frees the commit log ([`checkpoints`]).
+//!
+//! A log's batches go to a round only when all before them are durable or in an earlier round.
+//! Recovery relies on this: an entry that does not join its log proves that synced data is gone.
+
+mod checkpoints;
+mod direct;
+mod folders;
+mod rounds;
+mod write_behind;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use self::checkpoints::Checkpoints;
+use self::direct::DirectWrites;
+use self::folders::Folders;
+use self::rounds::Rounds;
+use self::write_behind::WriteBehind;
+use super::checkpoint::LogCheckpoints;
+use super::commitlog;
+use super::error::{Result, halt_on_failure};
+use super::layout::{LogId, LogName};
+use super::log::{ClosedLog, Folder, Log, Phase, Resources, SegmentPolicy};
+use super::options::StoreOptions;
+use super::recovery::Run;
+use crate::runtime::sync::{Budget, Latch};
+use crate::runtime::{self, time};
+use crate::types::{ShardId, Timestamp, TopicId};
+
+/// How often idle logs give back their memory.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Store {
+    options: StoreOptions,
+    resources: Rc<Resources>,
+    /// Every log that has, or is about to have, a folder.
+    logs: RefCell<BTreeMap<LogId, Rc<Log>>>,
+    rounds: Rounds,
+    direct: DirectWrites,
+    write_behind: WriteBehind,
+    checkpoints: Checkpoints,
+    folders: Folders,
+    stopping: Latch,
+    /// Counts the tasks that a stop must wait for.
+    tasks: Budget,
+}
+
+/// Which of the store's queues and tasks a log is in.
+#[derive(Default)]
+pub struct Schedule {
+    /// Its folder exists, or is being made right now.
+    has_folder: Cell<bool>,
+    in_round_queue: Cell<bool>,
+    in_write_behind: Cell<bool>,
+    direct_writes: Cell<u8>,
+}
+
+impl Store {
+    /// Starts a shard's part of `run`, with the logs that recovery gave it.
+    pub async fn start(
+        run: &Run,
+        shard: ShardId,
+        logs: Vec<ClosedLog>,
+        options: StoreOptions,
+    ) -> Result<Rc<Self>> {
+        let (place, start) = run.commit_log(shard);
+        let resources = Resources::new(&options);
+        let open = |log| Log::open(log, &resources);
+        let logs: BTreeMap<_, _> = logs
+            .into_iter()
+            .map(open)
+            .map(|log| (log.id(), log))
+            .collect();
+        let store = Rc::new(Self {
+            rounds: Rounds::new(start),
+            direct: DirectWrites::default(),
+            write_behind: WriteBehind::default(),
+            checkpoints: Checkpoints::new(&place, start),
+            folders: Folders::new(run.directories(), logs.values()),
+            logs: RefCell::new(logs),
+            resources,
+            options,
+            stopping: Latch::default(),
+            tasks: Budget::unlimited(),
+        });
+        let commit_log =
+            commitlog::Writer::open(place, start, store.options.commit_log_bytes).await?;
+        store.spawn(rounds::run(store.clone(), commit_log));
+        store.spawn_background(write_behind::run(store.clone()));
+        store.spawn_background(checkpoints::run(store.clone()));
+        store.spawn_background(folders::run(store.clone()));
+        store.spawn_background(store.clone().sweep());
+        for scratch in run.scratch_folders(shard) {
+            store.folders.purge(scratch.clone());
+        }
+        runtime::spawn_background(folders::run_purges(store.clone()));
+        Ok(store)
+    }
+
+    pub fn logs(&self) -> Vec<Rc<Log>> {
+        self.logs.borrow().values().cloned().collect()
+    }
+
+    /// Gives an empty log that takes appends at once; its folder is made in the background. Any
+    /// earlier log of this name must have been deleted.
+    pub fn create(&self, name: LogName, topic_id: TopicId) -> Rc<Log> {
+        let folder = Folder::plan(self.folders.claim_directory(), name, topic_id);
+        let log = Log::create(folder, &self.resources);
+        self.logs.borrow_mut().insert(log.id(), log.clone());
+        self.folders.create(&log);
+        log
+    }
+
+    /// Fails the log's waiters and readers now, and removes its folder in the background.
+    pub fn delete(&self, log: &Rc<Log>) {
+        self.folders.delete(log);
+    }
+
+    /// Adds a valid batch whose base offset is the log's end offset. [`Log::wait_durable`] tells
+    /// when it may be acknowledged.
+    pub fn append(
+        self: &Rc<Self>,
+        log: &Rc<Log>,
+        batch: Bytes,
+        policy: &SegmentPolicy,
+        now: Timestamp,
+    ) {
+        assert!(!log.is_deleted() && !self.stopping.is_set());
+        if log.phase() == Phase::Creating && log.end_offset() == log.start_offset() {
+            self.folders.hurry(log);
+        }
+        let roll = log.needs_roll(&batch, policy, now);
+        self.rounds.note_arrival(batch.len());
+        log.append(batch, roll, policy.index_interval_bytes, now);
+        self.schedule(log);
+    }
+
+    /// Makes everything durable in its segment and stops. Nothing may be appended meanwhile.
+    pub async fn close(&self) -> Result<LogCheckpoints> {
+        self.folders.settle().await;
+        for log in self.logs() {
+            log.wait_durable(log.end_offset()).await?;
+        }
+        self.stopping.set();
+        self.tasks.drained().await;
+        checkpoints::finish(self).await
+    }
+
+    /// Sends a log's pending batches on their way.
+    fn schedule(self: &Rc<Self>, log: &Rc<Log>) {
+        let pending = log.tail().pending();
+        if pending.count == 0 || log.phase() != Phase::Open {
+            return;
+        }
+        if commitlog::round_bytes(pending) >= self.options.direct_bytes_min {
+            direct::start(self, log);
+        } else if log.schedule.direct_writes.get() == 0 {
+            self.rounds.enqueue(log);
+        }
+    }
+
+    async fn sweep(self: Rc<Self>) -> Result<()> {
+        while self
+            .unless_stopping(time::sleep(SWEEP_INTERVAL))
+            .await
+            .is_some()
+        {
+            let expiry_ms = self.options.producer_expiry.as_millis() as i64;
+            let oldest_producer = Timestamp(time::wall_clock().0.saturating_sub(expiry_ms));
+            for log in self.logs() {
+                log.sweep(oldest_producer);
+                runtime::yield_if_needed().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The result of `wait`, or `None` once the store is stopping.
+    async fn unless_stopping<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
+        let stopping = async {
+            self.stopping.wait().await;
+            None
+        };
+        futures_lite::future::or(stopping, async { Some(wait.await) }).await
+    }
+
+    fn spawn(&self, work: impl Future<Output = Result<()>> + 'static) {
+        runtime::spawn(self.supervise(work));
+    }
+
+    fn spawn_background(&self, work: impl Future<Output = Result<()>> + 'static) {
+        runtime::spawn_background(self.supervise(work));
+    }
+
+    fn supervise<F: Future<Output = Result<()>>>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = ()> + use<F> {
+        let running = self.tasks.charge(1);
+        async move {
+            halt_on_failure(work.await);
+            drop(running);
+        }
+    }
+}

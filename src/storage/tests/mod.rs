@@ -1,0 +1,8 @@
+//! The real storage code on the simulated disk.
+
+mod model;
+mod node;
+mod power_loss;
+mod recovery_cases;
+mod verify;
+mod workload;

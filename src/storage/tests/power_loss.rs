@@ -1,0 +1,165 @@
+//! Kills the process or cuts the power at any disk operation, in recovery and in a stop too, several
+//! times over, and checks after each that everything acknowledged is there, in order, once.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::model::Model;
+use super::node::Setup;
+use super::verify;
+use super::workload::{Traffic, Workload};
+use crate::runtime::sim::Simulation;
+use crate::storage::StoreOptions;
+use crate::types::seed::for_each_seed;
+use crate::types::{KIB, Offset};
+
+/// How long the search for a history that needs a given sync may go on.
+const SEEDS_PER_SYNC_MAX: u64 = 3000;
+
+#[test]
+fn nothing_acknowledged_is_lost() {
+    for_each_seed(300, |seed| run_history(&Simulation::new(seed), seed));
+}
+
+/// Shows both that the test above can see a missing sync, and that storage has none to spare.
+#[test]
+fn leaving_out_any_one_sync_is_noticed() {
+    let mut sites = BTreeSet::new();
+    for seed in 0..100 {
+        let simulation = Simulation::new(seed);
+        run_history(&simulation, seed);
+        sites.extend(simulation.disk().sync_sites());
+    }
+    let lines: BTreeSet<_> = sites.iter().map(|site| site.caller).collect();
+    assert_eq!(
+        lines.len(),
+        count_syncs_in_source("src/storage".as_ref()),
+        "{lines:#?}"
+    );
+
+    let mut unnoticed = Vec::new();
+    for site in sites {
+        let fails = |&seed: &u64| {
+            let simulation = Simulation::new(seed);
+            simulation.disk().skip_syncs_at(site);
+            catch_unwind(AssertUnwindSafe(|| run_history(&simulation, seed))).is_err()
+        };
+        let kind = if site.of_folder { "folder" } else { "file" };
+        match (0..SEEDS_PER_SYNC_MAX).find(fails) {
+            Some(seed) => println!("seed {seed} needs the {kind} sync at {}", site.caller),
+            None => unnoticed.push(site),
+        }
+    }
+    assert!(unnoticed.is_empty(), "{unnoticed:#?}");
+}
+
+/// So that a sync which no history reaches cannot escape the test.
+fn count_syncs_in_source(path: &std::path::Path) -> usize {
+    if let Ok(entries) = path.read_dir() {
+        let paths = entries.map(|entry| entry.unwrap().path());
+        return paths
+            .filter(|path| !path.ends_with("tests"))
+            .map(|p| count_syncs_in_source(&p))
+            .sum();
+    }
+    let source = std::fs::read_to_string(path).unwrap();
+    let calls = [
+        "file.sync()",
+        "?.sync()",
+        "disk::sync_",
+        "disk::write_synced(",
+        "disk::replace_file(",
+    ];
+    calls.iter().map(|call| source.matches(call).count()).sum()
+}
+
+/// Several lives of the broker on one disk.
+fn run_history(simulation: &Simulation, seed: u64) {
+    let mut rng = Rng::with_seed(seed);
+    let traffic = Traffic::random(&mut rng);
+    let directories = ["/a", "/b"][..rng.usize(1..=2)].to_vec();
+    let model = Rc::new(RefCell::new(Model::default()));
+    let new_setup = |rng: &mut Rng| Setup {
+        directories: directories.clone(),
+        shard_count: rng.usize(1..=3),
+        options: random_options(rng),
+    };
+    let setup = new_setup(&mut rng);
+    simulation.run(async move { setup.mount().await });
+    simulation.disk().sync_everything();
+
+    for _ in 0..rng.usize(3..9) {
+        // Early crashes fall into recovery; the longest lives reach their clean stop.
+        let steps_max = [60, 250, 600, 1500, 1500, 20_000][rng.usize(..6)];
+        let life = live(new_setup(&mut rng), model.clone(), traffic, rng.fork());
+        simulation.run_for(rng.u64(..steps_max), life);
+        if rng.u32(..3) > 0 {
+            simulation.disk().cut_power();
+        }
+    }
+    let setup = new_setup(&mut rng);
+    let folders = simulation.run(async move {
+        let node = setup.start().await.unwrap();
+        verify::adopt_recovered(&node, &mut model.borrow_mut());
+        verify::read_back(&node, &model, &mut rng).await;
+        node.stop().await;
+        let describe = |log: Rc<crate::storage::Log>| {
+            let id = log.partition().topic;
+            let bytes = model.borrow().logs[&id].bytes(Offset(0), log.end_offset());
+            (log.folder().path.clone(), bytes, id.to_string())
+        };
+        Vec::from_iter(node.logs().into_iter().map(describe))
+    });
+    simulation.disk().cut_power();
+    simulation.run(async move {
+        for (folder, bytes, topic_id) in folders {
+            verify::check_folder(&folder, &bytes, &topic_id).await;
+        }
+    });
+}
+
+async fn live(setup: Setup, model: Rc<RefCell<Model>>, traffic: Traffic, mut rng: Rng) {
+    let node = Rc::new(setup.start().await.unwrap());
+    verify::adopt_recovered(&node, &mut model.borrow_mut());
+    if rng.u32(..3) == 0 {
+        verify::read_back(&node, &model, &mut rng).await;
+    }
+    model.borrow_mut().stopped_cleanly = false;
+    model.borrow_mut().epoch.0 += 1;
+    let actions = rng.usize(..150);
+    let workload = Workload {
+        node: node.clone(),
+        model: model.clone(),
+        traffic,
+        rng,
+    };
+    workload.run(actions).await;
+    node.stop().await;
+    model.borrow_mut().stopped_cleanly = true;
+}
+
+/// Small enough that a short life reuses commit log files, checkpoints, runs short of memory and
+/// takes both write paths.
+fn random_options(rng: &mut Rng) -> StoreOptions {
+    let mut pick = |choices: [usize; 3]| choices[rng.usize(..3)];
+    let commit_file_bytes = pick([16, 32, 64]) * KIB;
+    StoreOptions {
+        commit_file_bytes: commit_file_bytes as u64,
+        commit_log_bytes: (commit_file_bytes * pick([2, 3, 8])) as u64,
+        round_bytes_max: pick([1, 8, 16]) * KIB,
+        round_interval: Duration::from_micros(pick([0, 500, 2000]) as u64),
+        direct_bytes_min: pick([1, 3 * KIB, 16 * KIB]),
+        write_behind_bytes: pick([1, 6, 1000]) * KIB,
+        checkpoint_interval: Duration::from_millis(pick([20, 2000, 60_000]) as u64),
+        rescan_bytes_max: pick([1, 8 * KIB, 1000 * KIB]) as u64,
+        unwritten_bytes_max: pick([8, 40, 1000]) * KIB,
+        cache_bytes_max: pick([0, 16, 1000]) * KIB,
+        open_files_max: pick([1, 3, 100]),
+        producer_expiry: Duration::from_secs(86_400),
+    }
+}

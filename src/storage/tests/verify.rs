@@ -1,0 +1,185 @@
+//! Holds a recovered node, and a cleanly stopped directory, against the model.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use fastrand::Rng;
+
+use super::model::{Fate, LogModel, Model};
+use super::node::Node;
+use crate::record::BatchHeader;
+use crate::runtime::disk;
+use crate::storage::recovery::Report;
+use crate::storage::{Log, ReadLimit, layout};
+use crate::types::{KIB, Offset, ProducerId, Timestamp};
+
+/// Every promised batch is there. What else survived is from now on promised too, since readers
+/// can see it, and the rest is forgotten. This part cannot be interrupted by a crash.
+pub fn adopt_recovered(node: &Node, model: &mut Model) {
+    let Report {
+        rescanned_bytes,
+        replayed_bytes,
+        torn_tails,
+        rebuilt_logs,
+        ..
+    } = node.report;
+    assert_eq!(
+        rebuilt_logs, 0,
+        "a checkpoint named derived files that were not durable"
+    );
+    if model.stopped_cleanly {
+        assert_eq!((rescanned_bytes, replayed_bytes, torn_tails), (0, 0, 0));
+    }
+    let logs = node.logs();
+    assert!(
+        logs.iter()
+            .all(|log| model.logs.contains_key(&log.partition().topic))
+    );
+    model.logs.retain(|id, expected| {
+        let Some(log) = logs.iter().find(|log| log.partition().topic == *id) else {
+            let is_lost = expected.fate == Fate::Kept && expected.promised > Offset(0);
+            assert!(!is_lost, "{} is gone", expected.name);
+            return false;
+        };
+        assert_ne!(expected.fate, Fate::Deleted, "{} came back", expected.name);
+        let end = log.end_offset();
+        assert!(
+            end >= expected.promised,
+            "{} lost acknowledged records",
+            expected.name
+        );
+        assert_eq!(log.durable_offset(), end);
+        expected
+            .batches
+            .retain(|batch| BatchHeader::parse(batch).unwrap().base_offset() < end);
+        assert_eq!(
+            expected.end(),
+            end,
+            "{} has records from nowhere",
+            expected.name
+        );
+        expected.promised = end;
+        check_producers_and_epochs(log, expected);
+        true
+    });
+}
+
+fn check_producers_and_epochs(log: &Log, expected: &LogModel) {
+    for id in (0..3).map(ProducerId) {
+        let newest_first = expected
+            .headers()
+            .rev()
+            .filter(|header| header.producer_id() == id);
+        let wanted: Vec<Offset> = newest_first.take(5).map(BatchHeader::last_offset).collect();
+        let batches = log
+            .producer(id)
+            .map(|p| p.batches.clone())
+            .unwrap_or_default();
+        assert_eq!(
+            Vec::from_iter(batches.iter().rev().map(|b| b.last_offset)),
+            wanted
+        );
+    }
+    for header in expected.headers() {
+        assert_eq!(
+            log.epochs().epoch_at(header.base_offset()),
+            Some(header.leader_epoch())
+        );
+    }
+}
+
+/// Each log reads back as exactly the model's batches, in order and once, and finds them by time.
+pub async fn read_back(node: &Node, model: &RefCell<Model>, rng: &mut Rng) {
+    for log in node.logs() {
+        let (bytes, timestamps): (_, Vec<_>) = {
+            let expected = &model.borrow().logs[&log.partition().topic];
+            (
+                expected.bytes(Offset(0), expected.end()),
+                expected.timestamps().collect(),
+            )
+        };
+        assert!(
+            read_all(&log).await == bytes,
+            "{} holds other bytes",
+            log.name()
+        );
+        let largest = timestamps.iter().map(|(_, timestamp)| *timestamp).max();
+        let first_from = |target| timestamps.iter().copied().find(|found| found.1 >= target);
+        let target = Timestamp(rng.i64(0..largest.map_or(1, |largest| largest.0 + 20)));
+        assert_eq!(log.find_time(target).await.unwrap(), first_from(target));
+        assert_eq!(
+            log.find_max_time().await.unwrap(),
+            largest.and_then(first_from)
+        );
+    }
+}
+
+pub async fn read_all(log: &Rc<Log>) -> Vec<u8> {
+    let limit = ReadLimit {
+        bytes: 64 * KIB,
+        at_least_one: true,
+    };
+    let (mut bytes, mut offset) = (Vec::new(), Offset(0));
+    while offset < log.end_offset() {
+        let fetched = log.read(offset, limit).await.unwrap();
+        bytes.extend_from_slice(&fetched.chunks.concat());
+        offset = fetched.next_offset;
+    }
+    bytes
+}
+
+/// After a clean stop a folder is as Kafka would leave it: segments with no padding, and indexes
+/// whose every entry is true.
+pub async fn check_folder(folder: &Path, expected_bytes: &[u8], topic_id: &str) {
+    let read = async |path: &Path| {
+        disk::read_file(path)
+            .await
+            .unwrap()
+            .expect("a file is missing")
+    };
+    let metadata = read(&folder.join(layout::PARTITION_METADATA)).await;
+    assert_eq!(metadata, format!("version: 0\ntopic_id: {topic_id}\n"));
+    let mut all = Vec::new();
+    for entry in disk::list(folder).await.unwrap() {
+        let Some((base, layout::SEGMENT)) = layout::parse_offset_file(&entry.name) else {
+            continue;
+        };
+        let segment = read(&folder.join(&entry.name)).await;
+        all.extend_from_slice(&segment);
+        if !segment.is_empty() {
+            let offsets = read(&layout::offset_file(folder, base, layout::OFFSET_INDEX)).await;
+            let times = read(&layout::offset_file(folder, base, layout::TIME_INDEX)).await;
+            check_indexes(base, &segment, &offsets, &times);
+        }
+    }
+    assert!(
+        all == expected_bytes,
+        "{} holds other bytes",
+        folder.display()
+    );
+}
+
+fn check_indexes(base: Offset, segment: &[u8], offsets: &[u8], times: &[u8]) {
+    let (mut true_offsets, mut true_times) = (Vec::new(), Vec::new());
+    let (mut position, mut largest) = (0, Timestamp::NONE);
+    while position < segment.len() {
+        let header = BatchHeader::parse(&segment[position..]).unwrap();
+        let relative = ((header.last_offset() - base) as u32).to_be_bytes();
+        true_offsets.push([relative, (position as u32).to_be_bytes()].concat());
+        if header.max_timestamp() > largest {
+            largest = header.max_timestamp();
+            true_times.push([&largest.0.to_be_bytes()[..], &relative].concat());
+        }
+        position += header.size_bytes();
+    }
+    for (file, entry_bytes, truths) in [(offsets, 8, &true_offsets), (times, 12, &true_times)] {
+        let mut truths = truths.iter();
+        let is_true_and_in_order = |entry: &[u8]| truths.any(|truth| truth == entry);
+        assert!(
+            file.chunks(entry_bytes).all(is_true_and_in_order),
+            "a false index entry"
+        );
+    }
+    assert!(times.ends_with(true_times.last().unwrap()));
+}
