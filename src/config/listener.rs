@@ -89,7 +89,7 @@ pub fn parse_mapping(text: &str) -> Option<(String, String)> {
     (protocol == PLAINTEXT || SECURED_PROTOCOLS.contains(&&*protocol)).then_some((name, protocol))
 }
 
-/// The listeners that serve clients. A controller listener is left out: a quorum of one has no peer.
+/// The listeners that serve clients. A quorum of one has no peer, so its listener is left out.
 pub fn resolve(node: &Node, host_name: &str, given: &Given) -> Result<Vec<Listener>, ConfigError> {
     let for_clients = |all: &[NamedAddress]| {
         let mut all = all.to_vec();
@@ -151,7 +151,8 @@ fn check_bound(bound: &[NamedAddress], protocols: &[(String, String)]) -> Result
             }
             _ => {
                 return Err(format!(
-                    "{name} has no protocol; add {name}:{PLAINTEXT} to listener.security.protocol.map"
+                    "{name} has no protocol; add {name}:{PLAINTEXT} to \
+                     listener.security.protocol.map"
                 ));
             }
         }

@@ -91,6 +91,8 @@ fn the_tables_are_consistent() {
     let mut seen = BTreeSet::new();
     for name in own.flat_map(table::Setting::names).chain(topic_defaults) {
         assert!(seen.insert(name), "{name} is declared twice");
+        let is_ignored = foreign::MEANINGLESS.contains(&name) || foreign::NOT_BUILT.contains(&name);
+        assert!(!is_ignored, "{name} is also listed as ignored");
     }
 }
 

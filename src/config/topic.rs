@@ -52,7 +52,8 @@ settings! {
 
         /// The most that is taken off `segment.ms` at random, so that segments do not all roll at
         /// once.
-        segment_jitter_ms: i64 = "segment.jitter.ms" ["log.roll.jitter.ms", "log.roll.jitter.hours"],
+        segment_jitter_ms: i64 =
+            "segment.jitter.ms" ["log.roll.jitter.ms", "log.roll.jitter.hours"],
             default "0", Whole(0, LONG_MAX);
 
         /// The size of index at which a segment is sealed.

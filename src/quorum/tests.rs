@@ -163,6 +163,20 @@ fn crash_repeatedly(machine: &Simulation, seed: u64) {
     machine.run(life(told, snapshot_interval_bytes));
 }
 
+/// Cuts the power during the very first start, which random lives seldom hit.
+fn crash_at_first_start(machine: &Simulation, seed: u64) {
+    machine.run_for(seed % 50, open(u64::MAX));
+    machine.disk().cut_power();
+    machine.run(open(u64::MAX)).unwrap();
+}
+
+#[test]
+fn a_first_start_may_be_interrupted_anywhere() {
+    for_each_seed(500, |seed| {
+        crash_at_first_start(&Simulation::new(seed), seed)
+    });
+}
+
 #[test]
 fn every_answered_command_survives_crashes() {
     for_each_seed(200, |seed| crash_repeatedly(&Simulation::new(seed), seed));
@@ -175,12 +189,14 @@ fn every_sync_is_needed() {
     let sites = survey.disk().sync_sites();
     assert!(!sites.is_empty());
     for site in sites {
-        let fails = |seed| {
+        let fails = |crash: fn(&Simulation, u64), seed| {
             let machine = Simulation::new(seed);
             machine.disk().skip_syncs_at(site);
-            catch_unwind(AssertUnwindSafe(|| crash_repeatedly(&machine, seed))).is_err()
+            catch_unwind(AssertUnwindSafe(|| crash(&machine, seed))).is_err()
         };
-        assert!((0..2000).any(fails), "nothing is lost without {site:?}");
+        let is_needed = (0..2000).any(|seed| fails(crash_at_first_start, seed))
+            || (0..200).any(|seed| fails(crash_repeatedly, seed));
+        assert!(is_needed, "nothing is lost without {site:?}");
     }
 }
 
@@ -226,7 +242,7 @@ fn damage_to_any_synced_byte_is_reported_and_left_in_place() {
                     .damage(path, |bytes| bytes.clone_from(&damaged));
                 let error = machine.run(open(u64::MAX)).err();
                 assert!(
-                    matches!(&error, Some(QuorumError::Damaged { path: named, .. }) if named == path)
+                    matches!(&error, Some(QuorumError::Damaged { path: bad, .. }) if bad == path)
                 );
                 assert_eq!(machine.disk().contents(path).unwrap(), damaged);
             }
