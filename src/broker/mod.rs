@@ -1,1 +1,185 @@
-//! The `broker` module.
+//! A shard's state, the operations that every front door calls, and the routing between shards.
+//!
+//! An operation starts on the shard of its connection, which resolves names and validates batches,
+//! and continues on the shards that own its partitions, with one message to each. Nothing here
+//! knows a wire format.
+
+mod fetch;
+mod memory;
+mod offsets;
+mod partitions;
+mod produce;
+mod route;
+mod topics;
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use futures_util::future::join_all;
+use futures_util::lock::Mutex;
+
+pub use self::fetch::{FetchLimits, Read, ReadRequest, fetch};
+pub use self::memory::{Memory, store_memory_bytes};
+pub use self::offsets::{find_epoch_ends, find_offsets};
+use self::partitions::Partitions;
+pub use self::produce::{Acks, Append, produce};
+pub use self::route::Routed;
+pub use self::topics::{TopicKey, TopicView, Topics};
+use crate::config::{Config, TopicConfig};
+use crate::controller::{NewTopic, ProducerIdBlock, TopicResults};
+use crate::metadata::Image;
+use crate::quorum::{CommandError, QuorumHandle};
+use crate::runtime::Executor;
+use crate::runtime::sync::{Budget, Latch};
+use crate::storage::{LogCheckpoints, StorageError, Store};
+use crate::types::{ProducerId, ShardId, Uuid};
+
+thread_local! {
+    static CURRENT: OnceCell<Rc<Broker>> = const { OnceCell::new() };
+}
+
+/// What all shards have in common.
+pub struct Node {
+    pub config: Arc<Config>,
+    pub cluster_id: Uuid,
+    pub quorum: QuorumHandle,
+    pub shards: Vec<Executor>,
+    /// How many fetch sessions are open, over all connections.
+    pub fetch_sessions: AtomicUsize,
+}
+
+/// One shard.
+pub struct Broker {
+    pub node: Arc<Node>,
+    pub memory: Memory,
+    /// Set when the shard must take no more requests.
+    pub draining: Latch,
+    /// Counts the shard's connections.
+    pub connections: Budget,
+    shard: ShardId,
+    store: Rc<Store>,
+    topics: RefCell<Rc<Topics>>,
+    partitions: Partitions,
+    producer_ids: Mutex<ProducerIdBlock>,
+}
+
+impl Node {
+    /// Runs `work` on every shard, and waits for all.
+    pub async fn on_all_shards<T, F>(
+        &self,
+        work: impl FnOnce(Rc<Broker>) -> F + Clone + Send + 'static,
+    ) -> Vec<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+    {
+        let call = |shard: &Executor| {
+            let work = work.clone();
+            shard.call(move || work(Broker::current()))
+        };
+        join_all(self.shards.iter().map(call)).await
+    }
+
+    /// Brings every shard to `image`. Owners learn first, so that no client is told of a partition
+    /// that its owner would refuse.
+    pub async fn publish(&self, image: Image) {
+        let for_owners = image.clone();
+        let own = async move |broker: Rc<Broker>| broker.partitions.follow(&broker, for_owners);
+        self.on_all_shards(own).await;
+        let route = async move |broker: Rc<Broker>| {
+            Rc::make_mut(&mut broker.topics.borrow_mut()).follow(&broker.node.config, image);
+        };
+        self.on_all_shards(route).await;
+    }
+}
+
+impl Broker {
+    /// Makes the current thread the shard `shard`. `image` tells which of the store's logs belong
+    /// to deleted topics.
+    pub fn start(node: Arc<Node>, shard: ShardId, store: Rc<Store>, memory: Memory, image: &Image) {
+        let broker = Self {
+            partitions: Partitions::new(&store, image),
+            node,
+            memory,
+            draining: Latch::default(),
+            connections: Budget::unlimited(),
+            shard,
+            store,
+            topics: RefCell::default(),
+            producer_ids: Mutex::default(),
+        };
+        let is_first = CURRENT.with(|current| current.set(Rc::new(broker)).is_ok());
+        assert!(is_first, "a thread is one shard");
+    }
+
+    pub fn current() -> Rc<Self> {
+        CURRENT
+            .with(|current| current.get().cloned())
+            .expect("this thread is a shard")
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.node.config
+    }
+
+    pub fn shard_count(&self) -> usize {
+        self.node.shards.len()
+    }
+
+    /// The metadata as of now. It does not change under its holder.
+    pub fn topics(&self) -> Rc<Topics> {
+        self.topics.borrow().clone()
+    }
+
+    /// When this returns, the new topics are visible on every shard.
+    pub async fn create_topics(
+        &self,
+        topics: Vec<NewTopic>,
+        validate_only: bool,
+    ) -> Result<TopicResults, CommandError> {
+        let results = self
+            .node
+            .quorum
+            .create_topics(topics, validate_only)
+            .await?;
+        for topic in results.iter().flatten().filter(|_| !validate_only) {
+            let (name, idle) = (&topic.name, TopicConfig::not_acted_on(&topic.overrides));
+            tracing::info!(
+                "created topic {name} with {} partitions",
+                topic.partitions.len()
+            );
+            if !idle.is_empty() {
+                let idle = idle.join(", ");
+                tracing::warn!(
+                    "topic {name} has settings that are stored but not acted on yet: {idle}"
+                );
+            }
+        }
+        Ok(results)
+    }
+
+    /// An id that no producer has had.
+    pub async fn new_producer_id(&self) -> Result<ProducerId, CommandError> {
+        let mut block = self.producer_ids.lock().await;
+        loop {
+            match block.next() {
+                Some(id) => return Ok(id),
+                None => *block = self.node.quorum.allocate_producer_ids().await?,
+            }
+        }
+    }
+
+    /// Stops taking requests, and waits until this shard's own have been answered.
+    pub async fn drain(&self) {
+        self.draining.set();
+        self.connections.drained().await;
+        self.memory.requests.drained().await;
+    }
+
+    /// Writes every tail and stops the store. Every shard must have been drained.
+    pub async fn close(&self) -> Result<LogCheckpoints, StorageError> {
+        self.store.close().await
+    }
+}

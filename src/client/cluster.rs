@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::{ClientError, Connection};
 use crate::protocol::{
-    CreatableTopic, CreatableTopicConfig, CreateTopicsRequest, DeletableTopic, DeleteTopicsRequest,
-    ErrorCode, InitProducerIdRequest, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
+    CreatableTopic, CreatableTopicConfig, CreateTopicsRequest, DeleteTopicsRequest, ErrorCode,
+    InitProducerIdRequest, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
     MetadataRequest, MetadataRequestTopic, MetadataResponse, Request,
 };
 use crate::types::{
@@ -152,21 +152,6 @@ impl Client {
         let subject = || format!("creating topic {}", topic.name);
         let response = self.call_controller(&request)?;
         let result = only(&response.topics, subject)?;
-        ClientError::check(result.error_code, result.error_message.as_deref(), subject)
-    }
-
-    pub fn delete_topic(&mut self, name: &TopicName) -> Result<(), ClientError> {
-        let request = DeleteTopicsRequest {
-            topics: vec![DeletableTopic {
-                name: Some(name.to_string()),
-                topic_id: TopicId::ZERO,
-            }],
-            topic_names: vec![name.to_string()],
-            timeout_ms: self.timeout_ms(),
-        };
-        let subject = || format!("deleting topic {name}");
-        let response = self.call_controller(&request)?;
-        let result = only(&response.responses, subject)?;
         ClientError::check(result.error_code, result.error_message.as_deref(), subject)
     }
 

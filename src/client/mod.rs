@@ -11,6 +11,6 @@ pub mod fake;
 #[cfg(test)]
 mod tests;
 
-pub use cluster::{Client, Leader, NewTopic, Topic};
+pub use cluster::{Client, NewTopic, Topic};
 pub use connection::{Connection, Pending, Receiver, Sender};
 pub use error::ClientError;

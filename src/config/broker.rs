@@ -83,24 +83,30 @@ settings! {
         /// The most disk space for each shard's commit log, which is at least two files. A
         /// checkpoint starts when half is used, so more means larger writes to the segments, and a
         /// longer recovery.
-        commitlog_bytes: u64 = "commitlog.bytes", default "1073741824", Whole(2 * MIB as i64, LONG_MAX);
+        commitlog_bytes: u64 = "commitlog.bytes",
+            default "1073741824", Whole(2 * MIB as i64, LONG_MAX);
 
         /// The size of one commit log file, rounded up to a multiple of 4,096.
-        commitlog_file_bytes: u64 = "commitlog.file.bytes", default "67108864", Whole(MIB as i64, INT_MAX);
+        commitlog_file_bytes: u64 = "commitlog.file.bytes",
+            default "67108864", Whole(MIB as i64, INT_MAX);
 
         /// The most that one commit round writes.
-        commitlog_round_max_bytes: usize = "commitlog.round.max.bytes", default "4194304", Whole(4096, INT_MAX);
+        commitlog_round_max_bytes: usize = "commitlog.round.max.bytes",
+            default "4194304", Whole(4096, INT_MAX);
 
         /// Under sustained load, the least time between the starts of two small commit rounds, in
         /// microseconds. More saves CPU and adds latency. A quiet shard never waits.
-        commitlog_round_interval_us: u64 = "commitlog.round.interval.us", default "500", Whole(0, 1_000_000);
+        commitlog_round_interval_us: u64 = "commitlog.round.interval.us",
+            default "500", Whole(0, 1_000_000);
 
         /// A partition with this much waiting to be synced writes it straight to its segment,
         /// and not to the commit log first.
-        commitlog_bypass_bytes: usize = "commitlog.bypass.bytes", default "524288", Whole(1, INT_MAX);
+        commitlog_bypass_bytes: usize = "commitlog.bypass.bytes",
+            default "524288", Whole(1, INT_MAX);
 
         /// Batches that are in the commit log go to their segment once a partition has this much.
-        log_write_behind_bytes: usize = "log.write.behind.bytes", default "1048576", Whole(1, INT_MAX);
+        log_write_behind_bytes: usize = "log.write.behind.bytes",
+            default "1048576", Whole(1, INT_MAX);
 
         /// The longest time between checkpoints, and so the longest that a batch stays out of its
         /// segment.
@@ -109,7 +115,8 @@ settings! {
 
         /// A checkpoint saves a partition's indexes and producer state once it has gained this
         /// much. Recovery reads up to this much of each partition again.
-        log_index_checkpoint_bytes: u64 = "log.index.checkpoint.bytes", default "1048576", Whole(1, INT_MAX);
+        log_index_checkpoint_bytes: u64 = "log.index.checkpoint.bytes",
+            default "1048576", Whole(1, INT_MAX);
 
         /// How far the metadata log grows before a snapshot replaces it.
         metadata_log_max_record_bytes_between_snapshots: u64 =

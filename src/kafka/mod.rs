@@ -1,1 +1,202 @@
-//! The `kafka` module.
+//! The front door for Kafka's protocol: a file per request type, and one table that dispatches.
+//!
+//! A handler turns a message into operations of the broker, and their results into Kafka's answer.
+//! It does not know about sockets, or how the broker does its work.
+
+mod api_versions;
+mod create_topics;
+mod delete_topics;
+mod error;
+mod fetch;
+mod fetch_session;
+mod find_coordinator;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod offset_commit;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod produce;
+
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use self::fetch_session::FetchSession;
+use crate::broker::Broker;
+use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, RequestFrame};
+use crate::runtime::Task;
+use crate::runtime::sync::{Latch, Share};
+
+/// What the handlers know of one connection.
+pub struct Session {
+    broker: Rc<Broker>,
+    listener: Arc<str>,
+    fetch_session: RefCell<Option<FetchSession>>,
+    /// Set when nothing will follow the request being served, which then should not linger.
+    pub ending: Latch,
+}
+
+/// A request of which the header has been read.
+pub struct Request {
+    frame: RequestFrame,
+    /// The size of the allocation that the frame lies in.
+    allocated_bytes: usize,
+}
+
+pub enum Reply {
+    Ready(Response),
+    /// The request has taken its place in line, and the next may be served meanwhile.
+    Pending(Task<Result<Response, Hangup>>),
+}
+
+/// A whole frame, or nothing for a request that wants no answer.
+#[derive(Default)]
+pub struct Response {
+    pub chunks: Chunks,
+    /// To be held until the frame has been sent.
+    _memory: Option<Share>,
+}
+
+/// Why a connection is closed without an answer, as Kafka does in these cases.
+#[derive(Debug, thiserror::Error)]
+pub enum Hangup {
+    #[error("its request is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("it sent version {version} of request {}, which is not served", key.0)]
+    Unsupported { key: ApiKey, version: i16 },
+    #[error("a produce with acks=0 failed, and has no other way to say so: {0}")]
+    UnacknowledgedFailure(String),
+}
+
+/// One request on its way through its handler.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    session: &'a Session,
+    broker: &'a Rc<Broker>,
+    version: i16,
+    correlation_id: i32,
+    allocated_bytes: usize,
+}
+
+/// A request type that the broker serves.
+trait Handler: protocol::Request {
+    const SERVED: RangeInclusive<i16> = Self::VERSIONS;
+    const ADVERTISED: RangeInclusive<i16> = Self::SERVED;
+
+    async fn serve(self, call: Call<'_>) -> Reply;
+}
+
+macro_rules! requests {
+    ($($request:ident,)*) => {
+        fn advertised() -> Vec<ApiVersionRange> {
+            vec![$(advertise::<protocol::$request>()),*]
+        }
+
+        async fn dispatch(request: Request, session: &Session) -> Result<Reply, Hangup> {
+            match request.frame.header.api_key {
+                $(<protocol::$request as protocol::Request>::KEY => {
+                    serve::<protocol::$request>(request, session).await
+                })*
+                _ => Err(request.unsupported()),
+            }
+        }
+    };
+}
+
+requests! {
+    ProduceRequest,
+    FetchRequest,
+    ListOffsetsRequest,
+    MetadataRequest,
+    OffsetCommitRequest,
+    OffsetFetchRequest,
+    FindCoordinatorRequest,
+    ApiVersionsRequest,
+    CreateTopicsRequest,
+    DeleteTopicsRequest,
+    InitProducerIdRequest,
+    OffsetForLeaderEpochRequest,
+}
+
+impl Session {
+    pub fn new(broker: Rc<Broker>, listener: Arc<str>) -> Self {
+        Self {
+            broker,
+            listener,
+            fetch_session: RefCell::default(),
+            ending: Latch::default(),
+        }
+    }
+}
+
+impl Request {
+    /// `frame` is without its length, and lies in an allocation of `allocated_bytes`.
+    pub fn parse(frame: Bytes, allocated_bytes: usize) -> Result<Self, Hangup> {
+        let frame = RequestFrame::parse(&frame)?;
+        Ok(Self {
+            frame,
+            allocated_bytes,
+        })
+    }
+
+    /// Whether it may be served before the connection's earlier requests have been answered.
+    pub fn may_overlap(&self) -> bool {
+        self.frame.header.api_key == ApiKey::PRODUCE
+    }
+
+    pub async fn serve(self, session: &Session) -> Result<Reply, Hangup> {
+        match api_versions::answer_if_too_new(&self.frame.header) {
+            Some(reply) => Ok(reply),
+            None => dispatch(self, session).await,
+        }
+    }
+
+    fn unsupported(&self) -> Hangup {
+        let (key, version) = (self.frame.header.api_key, self.frame.header.api_version);
+        Hangup::Unsupported { key, version }
+    }
+}
+
+fn advertise<R: Handler>() -> ApiVersionRange {
+    ApiVersionRange {
+        api_key: R::KEY,
+        min_version: *R::ADVERTISED.start(),
+        max_version: *R::ADVERTISED.end(),
+    }
+}
+
+async fn serve<R: Handler>(request: Request, session: &Session) -> Result<Reply, Hangup> {
+    let call = Call {
+        session,
+        broker: &session.broker,
+        version: request.frame.header.api_version,
+        correlation_id: request.frame.header.correlation_id,
+        allocated_bytes: request.allocated_bytes,
+    };
+    if !R::SERVED.contains(&call.version) {
+        return Err(request.unsupported());
+    }
+    let body: R = request.frame.body()?;
+    // A batch that is then the frame's only user can be appended without a copy.
+    drop(request);
+    Ok(body.serve(call).await)
+}
+
+impl Call<'_> {
+    fn answer<R: Handler>(self, response: &R::Response) -> Reply {
+        Reply::Ready(self.encode::<R>(response))
+    }
+
+    fn encode<R: Handler>(self, response: &R::Response) -> Response {
+        let chunks = protocol::encode_response::<R>(self.correlation_id, self.version, response);
+        let memory = Some(self.broker.memory.replies.charge(chunks.total_bytes()));
+        Response {
+            chunks,
+            _memory: memory,
+        }
+    }
+}

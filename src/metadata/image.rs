@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
+use imbl::{OrdMap, OrdSet, Vector};
 
 use super::{Broker, Record, Topic};
 use crate::types::{NodeId, ProducerId, TopicId, TopicName};
+
+/// Far more than can be deleted while a broker has yet to act on the first of them.
+const DELETED_TOPICS_MAX: usize = 2 * crate::config::PARTITIONS_MAX;
 
 /// A clone costs a few reference counts, and never sees later changes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +19,9 @@ pub struct Image {
     topics_by_id: OrdMap<TopicId, Arc<Topic>>,
     topics_by_name: OrdMap<TopicName, Arc<Topic>>,
     names_by_collision_key: OrdMap<String, TopicName>,
+    /// The ids of the topics deleted last, and the same oldest first.
+    deleted: OrdSet<TopicId>,
+    deleted_in_order: Vector<TopicId>,
     partition_count: usize,
     next_producer_id: ProducerId,
 }
@@ -76,6 +82,12 @@ impl Image {
         self.names_by_collision_key.get(&collision_key(name))
     }
 
+    /// Only this permits removing a folder. That a topic is unknown may instead mean that the
+    /// metadata is older than the folder, or another cluster's.
+    pub fn was_deleted(&self, id: TopicId) -> bool {
+        self.deleted.contains(&id)
+    }
+
     /// Over all topics.
     pub fn partition_count(&self) -> usize {
         self.partition_count
@@ -108,7 +120,16 @@ impl Image {
         let brokers = self.brokers().cloned().map(Record::Broker);
         let topics = self.topics().cloned().map(Record::Topic);
         let producer_ids = Record::NextProducerId(self.next_producer_id);
-        brokers.chain(topics).chain([producer_ids]).collect()
+        let deleted = self
+            .deleted_in_order
+            .iter()
+            .copied()
+            .map(Record::DeletedTopic);
+        brokers
+            .chain(topics)
+            .chain(deleted)
+            .chain([producer_ids])
+            .collect()
     }
 
     /// Applies the records of the log's entry `version`. After an error the image must be dropped.
@@ -121,7 +142,9 @@ impl Image {
                 Record::RemoveTopic(id) => {
                     self.remove_topic(*id)
                         .ok_or(ReplayError::NoSuchTopic(*id))?;
+                    self.remember_deleted(*id);
                 }
+                Record::DeletedTopic(id) => self.remember_deleted(*id),
                 Record::NextProducerId(next) if *next < self.next_producer_id => {
                     return Err(ReplayError::ProducerIdsRepeat(*next));
                 }
@@ -146,6 +169,16 @@ impl Image {
                 partition.leader_epoch.0 += i32::from(partition.leader == leader);
             }
             self.index_topic(Arc::new(topic));
+        }
+    }
+
+    fn remember_deleted(&mut self, id: TopicId) {
+        self.deleted.insert(id);
+        self.deleted_in_order.push_back(id);
+        if self.deleted_in_order.len() > DELETED_TOPICS_MAX
+            && let Some(oldest) = self.deleted_in_order.pop_front()
+        {
+            self.deleted.remove(&oldest);
         }
     }
 

@@ -21,6 +21,8 @@ pub enum Record {
     /// Adds a topic, or replaces the one with its id.
     Topic(Arc<Topic>),
     RemoveTopic(TopicId),
+    /// In a snapshot: a topic with this id has been removed.
+    DeletedTopic(TopicId),
     /// Every producer id below this one has been handed out.
     NextProducerId(ProducerId),
 }
@@ -138,6 +140,7 @@ impl Record {
             Self::Topic(topic) => (3, topic.to_bytes(version)),
             Self::RemoveTopic(id) => (4, id.to_bytes(version)),
             Self::NextProducerId(id) => (5, id.to_bytes(version)),
+            Self::DeletedTopic(id) => (6, id.to_bytes(version)),
         };
         StoredRecord { kind, body }
     }
@@ -152,6 +155,7 @@ impl Record {
             3 => Self::Topic(Arc::new(Wire::from_bytes(body, version)?)),
             4 => Self::RemoveTopic(Wire::from_bytes(body, version)?),
             5 => Self::NextProducerId(Wire::from_bytes(body, version)?),
+            6 => Self::DeletedTopic(Wire::from_bytes(body, version)?),
             _ => return Err(FormatError::Kind(*kind)),
         })
     }

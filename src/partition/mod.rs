@@ -1,1 +1,245 @@
-//! The `partition` module.
+//! One replica's rules: who may append what, and what a reader may see.
+//!
+//! A reader sees only what is below the high watermark, which with one replica is the log's
+//! durable offset. This module knows neither wire messages nor other shards.
+
+mod error;
+mod sequence;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+pub use self::error::PartitionError;
+use self::sequence::Verdict;
+use crate::config::TopicConfig;
+use crate::metadata;
+use crate::record::ValidBatch;
+use crate::storage::{Log, SegmentPolicy, Store};
+use crate::types::{LeaderEpoch, Offset, Timestamp, TimestampType};
+
+type Result<T> = std::result::Result<T, PartitionError>;
+
+pub struct Partition {
+    log: Rc<Log>,
+    terms: Cell<Terms>,
+}
+
+/// What the metadata says about a partition that this broker leads.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    leader_epoch: LeaderEpoch,
+    in_sync_replicas: usize,
+    min_in_sync_replicas: usize,
+    timestamp_type: TimestampType,
+    policy: SegmentPolicy,
+}
+
+/// Where a batch is. Nobody may be told before the high watermark has reached `next_offset`.
+#[derive(Clone, Copy, Debug)]
+pub struct Appended {
+    pub base_offset: Offset,
+    pub next_offset: Offset,
+    /// `NONE` unless the topic stamps its batches.
+    pub log_append_time: Timestamp,
+    pub start_offset: Offset,
+}
+
+/// Where a reader stands, and what it believes about the partition.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadPosition {
+    pub offset: Offset,
+    pub current_leader_epoch: LeaderEpoch,
+    /// The epoch of the last batch that it read.
+    pub last_fetched_epoch: LeaderEpoch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EpochEnd {
+    pub epoch: LeaderEpoch,
+    pub end_offset: Offset,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum OffsetQuery {
+    Start,
+    End,
+    AtOrAfter(Timestamp),
+    MaxTimestamp,
+    /// The last offset in tiered storage, or the first that is not, of which there is neither.
+    Tiered,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FoundOffset {
+    pub offset: Offset,
+    pub timestamp: Timestamp,
+    pub leader_epoch: LeaderEpoch,
+}
+
+impl Terms {
+    pub fn new(partition: &metadata::Partition, config: &TopicConfig) -> Self {
+        Self {
+            leader_epoch: partition.leader_epoch,
+            in_sync_replicas: partition.isr.len(),
+            // As in Kafka, a topic is never asked for more replicas than it has.
+            min_in_sync_replicas: config.min_insync_replicas.min(partition.replicas.len()),
+            timestamp_type: config.message_timestamp_type,
+            policy: SegmentPolicy {
+                segment_bytes: config.segment_bytes as u64,
+                segment_ms: config.segment_ms,
+                jitter_ms: config.segment_jitter_ms,
+                index_bytes: config.segment_index_bytes as u64,
+                index_interval_bytes: config.index_interval_bytes as u64,
+            },
+        }
+    }
+}
+
+impl Partition {
+    pub fn new(log: Rc<Log>, terms: Terms) -> Self {
+        let terms = Cell::new(terms);
+        Self { log, terms }
+    }
+
+    pub fn set_terms(&self, terms: Terms) {
+        self.terms.set(terms);
+    }
+
+    pub fn log(&self) -> &Rc<Log> {
+        &self.log
+    }
+
+    pub fn high_watermark(&self) -> Offset {
+        self.log.durable_offset()
+    }
+
+    /// Gives the batch its offsets and appends it. A batch that an idempotent producer sends again
+    /// is not appended, and gets the offsets that it got the first time.
+    pub fn append(
+        &self,
+        store: &Rc<Store>,
+        batch: ValidBatch,
+        needs_all_replicas: bool,
+        now: Timestamp,
+    ) -> Result<Appended> {
+        let terms = self.terms.get();
+        if needs_all_replicas && terms.in_sync_replicas < terms.min_in_sync_replicas {
+            return Err(PartitionError::NotEnoughReplicas {
+                in_sync: terms.in_sync_replicas,
+                needed: terms.min_in_sync_replicas,
+            });
+        }
+        let header = batch.header();
+        if header.is_transactional() {
+            return Err(PartitionError::Transactional);
+        }
+        let verdict = sequence::check(self.log.producer(header.producer_id()).as_deref(), header)?;
+        let (base_offset, next_offset, appended_at) = match verdict {
+            Verdict::Duplicate(first) => {
+                let next_offset = first.last_offset + 1;
+                (
+                    next_offset + -i64::from(header.record_count()),
+                    next_offset,
+                    first.appended_at,
+                )
+            }
+            Verdict::New => {
+                let base_offset = self.log.end_offset();
+                let bytes = batch.assign(base_offset, terms.leader_epoch, now);
+                store.append(&self.log, bytes, &terms.policy, now);
+                (base_offset, self.log.end_offset(), now)
+            }
+        };
+        Ok(Appended {
+            base_offset,
+            next_offset,
+            log_append_time: match terms.timestamp_type {
+                TimestampType::LogAppendTime => appended_at,
+                TimestampType::CreateTime => Timestamp::NONE,
+            },
+            start_offset: self.log.start_offset(),
+        })
+    }
+
+    /// Waits until `appended` may be acknowledged.
+    pub async fn committed(&self, appended: Appended) -> Result<Appended> {
+        self.log.wait_durable(appended.next_offset).await?;
+        Ok(appended)
+    }
+
+    /// Checks that a reader may read at `position`. If what it read last is not in this log, this
+    /// gives the place where the two part.
+    pub fn check_position(&self, position: ReadPosition) -> Result<Option<EpochEnd>> {
+        self.check_epoch(position.current_leader_epoch)?;
+        let (start, end) = (self.log.start_offset(), self.log.end_offset());
+        let offset = position.offset;
+        let out_of_range = || PartitionError::OffsetOutOfRange { offset, start, end };
+        if offset < start {
+            return Err(out_of_range());
+        }
+        if position.last_fetched_epoch > LeaderEpoch::NONE {
+            let found = self
+                .end_of_epoch(position.last_fetched_epoch)
+                .ok_or_else(out_of_range)?;
+            if found.epoch < position.last_fetched_epoch || found.end_offset < offset {
+                return Ok(Some(found));
+            }
+        }
+        if offset > end {
+            return Err(out_of_range());
+        }
+        Ok(None)
+    }
+
+    pub fn check_epoch(&self, believed: LeaderEpoch) -> Result<()> {
+        let current = self.terms.get().leader_epoch;
+        if believed == LeaderEpoch::NONE || believed == current {
+            Ok(())
+        } else if believed < current {
+            Err(PartitionError::FencedLeaderEpoch { believed, current })
+        } else {
+            Err(PartitionError::UnknownLeaderEpoch { believed, current })
+        }
+    }
+
+    /// Where the last epoch that is not above `epoch` ends; `None` for one that has not begun.
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<EpochEnd> {
+        let current = self.terms.get().leader_epoch;
+        let (last_with_records, next_start) = self.log.epochs().around(epoch);
+        (LeaderEpoch(0)..=current)
+            .contains(&epoch)
+            .then(|| EpochEnd {
+                epoch: last_with_records
+                    .filter(|_| epoch < current)
+                    .unwrap_or(epoch),
+                end_offset: next_start.unwrap_or(self.log.end_offset()),
+            })
+    }
+
+    pub async fn find_offset(&self, query: OffsetQuery) -> Result<Option<FoundOffset>> {
+        let found = match query {
+            OffsetQuery::Start => Some((self.log.start_offset(), Timestamp::NONE)),
+            OffsetQuery::End => Some((self.high_watermark(), Timestamp::NONE)),
+            OffsetQuery::AtOrAfter(timestamp) => self.log.find_time(timestamp).await?,
+            OffsetQuery::MaxTimestamp => self.log.find_max_time().await?,
+            OffsetQuery::Tiered => None,
+        };
+        Ok(found.map(|(offset, timestamp)| FoundOffset {
+            offset,
+            timestamp,
+            leader_epoch: self.epoch_at(offset),
+        }))
+    }
+
+    /// At the end of the log, that is the epoch which the next record will have.
+    fn epoch_at(&self, offset: Offset) -> LeaderEpoch {
+        match offset < self.log.end_offset() {
+            true => self
+                .log
+                .epochs()
+                .epoch_at(offset)
+                .unwrap_or(LeaderEpoch::NONE),
+            false => self.terms.get().leader_epoch,
+        }
+    }
+}

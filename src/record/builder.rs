@@ -29,6 +29,7 @@ impl BatchBuilder {
         }
     }
 
+    #[cfg(test)]
     pub fn producer(mut self, id: ProducerId, epoch: ProducerEpoch, base: Sequence) -> Self {
         header::put_producer(&mut self.batch, id, epoch, base);
         self

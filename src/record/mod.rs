@@ -17,8 +17,8 @@ mod varint;
 pub use builder::BatchBuilder;
 pub use codec::Levels;
 pub use error::{BatchError, BatchErrorKind, RecordError};
-pub use header::{
-    BatchHeader, HEADER_BYTES, batches, set_placement, set_producer, verify_checksum,
-};
-pub use reader::{Header, Record, Records, first_at_or_after};
+#[cfg(test)]
+pub use header::set_placement;
+pub use header::{BatchHeader, HEADER_BYTES, batches, set_producer, verify_checksum};
+pub use reader::{Header, Records, first_at_or_after};
 pub use validate::{Rules, ValidBatch, validate};

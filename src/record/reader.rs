@@ -14,6 +14,10 @@ pub struct Records<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "the broker itself needs no record's contents")
+)]
 pub struct Record<'a> {
     pub offset: Offset,
     pub timestamp: Timestamp,
@@ -68,6 +72,7 @@ impl<'a> Records<'a> {
     }
 }
 
+#[cfg(test)]
 impl<'a> Record<'a> {
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
         let mut rest = self.headers;

@@ -60,7 +60,6 @@ impl Default for Rules {
 pub struct ValidBatch {
     batch: BytesMut,
     timestamp_type: TimestampType,
-    inflated_bytes: usize,
 }
 
 impl ValidBatch {
@@ -71,11 +70,6 @@ impl ValidBatch {
 
     pub fn len(&self) -> usize {
         self.batch.len()
-    }
-
-    /// The size of the records without compression: a measure of what validating them cost.
-    pub fn inflated_bytes(&self) -> usize {
-        self.inflated_bytes
     }
 
     /// The batch as it is stored. Under LogAppendTime, `now` becomes its records' timestamp.
@@ -125,7 +119,7 @@ pub fn validate(
     let needs_sealing = rebuilt.is_some()
         || header.max_timestamp() != found.max_timestamp
         || header.timestamp_type() != TimestampType::CreateTime;
-    let (sent_bytes, inflated_bytes) = (sent.len(), encoded.len());
+    let sent_bytes = sent.len();
 
     let mut batch = rebuilt.unwrap_or_else(|| {
         // As in Kafka, a fragment after the batch is dropped.
@@ -146,7 +140,6 @@ pub fn validate(
     Ok(ValidBatch {
         batch,
         timestamp_type: rules.timestamp_type,
-        inflated_bytes,
     })
 }
 

@@ -93,13 +93,11 @@ impl Executor {
 
     /// Runs the future that `make` returns as a task of the executor, and gives its result. The
     /// task starts whether or not the result is awaited.
-    pub fn call<T, F>(
-        &self,
-        make: impl FnOnce() -> F + Send + 'static,
-    ) -> impl Future<Output = T> + Send + 'static
+    pub fn call<T, F, M>(&self, make: M) -> impl Future<Output = T> + Send + use<T, F, M>
     where
         T: Send + 'static,
         F: Future<Output = T> + 'static,
+        M: FnOnce() -> F + Send + 'static,
     {
         let (reply, result) = futures_channel::oneshot::channel();
         self.submit(move || {

@@ -8,6 +8,7 @@
 use std::cell::Cell;
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use glommio::io::PollableFd;
@@ -60,6 +61,7 @@ pub struct Socket {
     stream: PollableFd<TcpStream>,
     /// The last read emptied the socket, so trying again without waiting would be a wasted call.
     drained: Cell<bool>,
+    last_transfer: Cell<Instant>,
 }
 
 impl Socket {
@@ -70,7 +72,13 @@ impl Socket {
         Ok(Self {
             stream: PollableFd::new(stream)?,
             drained: Cell::new(true),
+            last_transfer: Cell::new(Instant::now()),
         })
+    }
+
+    /// How long ago a byte was last read or written.
+    pub fn idle_for(&self) -> Duration {
+        self.last_transfer.get().elapsed()
     }
 
     /// Waits until [`Socket::try_read`] is worth calling.
@@ -94,6 +102,7 @@ impl Socket {
         // SAFETY: the kernel has written `count` bytes at the start of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + count) };
         self.drained.set(count < limit);
+        self.last_transfer.set(Instant::now());
         Ok(count)
     }
 
@@ -117,7 +126,10 @@ impl Socket {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     self.stream.writable().await?;
                 }
-                result => return result,
+                result => {
+                    self.last_transfer.set(Instant::now());
+                    return result;
+                }
             }
         }
     }

@@ -1,8 +1,9 @@
 //! Claims a data directory for this process, and checks that the host can serve from it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::error::{Result, StorageError};
@@ -20,8 +21,19 @@ pub struct DirectoryLock {
 }
 
 impl DirectoryLock {
-    /// Creates the directory, an absolute path, if need be, and locks it. This blocks.
-    pub fn acquire(directory: &Path) -> Result<Self> {
+    /// Creates the directories, absolute paths, if need be, and locks them. This blocks.
+    pub fn acquire_all(directories: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut seen = BTreeSet::new();
+        let acquire = |directory: &PathBuf| match directory.canonicalize() {
+            Ok(real) if seen.contains(&real) => {
+                Err(StorageError::unusable(directory, "log.dirs names it twice"))
+            }
+            _ => Self::acquire(directory).inspect(|_| seen.extend(directory.canonicalize())),
+        };
+        directories.iter().map(acquire).collect()
+    }
+
+    fn acquire(directory: &Path) -> Result<Self> {
         let refuse = |cause: String| StorageError::unusable(directory, cause);
         let unwritable = |error: io::Error| {
             refuse(format!(

@@ -25,7 +25,7 @@ pub use directories::Directories;
 pub use error::StorageError;
 pub use layout::LogName;
 pub use lock::DirectoryLock;
-pub use log::{ClosedLog, Log, Producer, ReadLimit, SegmentPolicy};
+pub use log::{ClosedLog, Fetched, Log, ProducedBatch, Producer, ReadLimit, SegmentPolicy};
 pub use options::StoreOptions;
 pub use recovery::{Recovery, Run};
 pub use store::Store;

@@ -27,6 +27,14 @@ impl TopicName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Whether this is one of the topics in which Kafka's coordinators keep their state.
+    pub fn is_internal(&self) -> bool {
+        matches!(
+            self.as_str(),
+            "__consumer_offsets" | "__transaction_state" | "__share_group_state"
+        )
+    }
 }
 
 impl FromStr for TopicName {

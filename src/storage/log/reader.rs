@@ -40,6 +40,15 @@ pub struct Fetched {
     pub next_offset: Offset,
 }
 
+impl Fetched {
+    pub fn nothing_at(offset: Offset) -> Self {
+        Self {
+            chunks: Vec::new(),
+            next_offset: offset,
+        }
+    }
+}
+
 /// `offset` is durable, and older than the tail.
 pub async fn read_from_disk(log: &Rc<Log>, offset: Offset, limit: ReadLimit) -> Result<Fetched> {
     let _user = log.enter()?;
@@ -68,11 +77,7 @@ pub async fn read_from_disk(log: &Rc<Log>, offset: Offset, limit: ReadLimit) -> 
     if !limit.allows(0, batch_bytes) {
         cursor.batch_bytes = Some(batch_bytes);
         log.cursors.leave(cursor);
-        let (chunks, next_offset) = (Vec::new(), offset);
-        return Ok(Fetched {
-            chunks,
-            next_offset,
-        });
+        return Ok(Fetched::nothing_at(offset));
     }
     if bytes.len() < batch_bytes {
         let length = read_length(log, start, batch_bytes, limit);

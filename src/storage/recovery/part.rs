@@ -8,6 +8,7 @@
 //! | ends before the entry's offset | synced batches have been lost  | report |
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -61,6 +62,20 @@ impl Report {
         self.replayed_bytes += other.replayed_bytes;
         self.torn_tails += other.torn_tails;
         self.rebuilt_logs += other.rebuilt_logs;
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "loaded {} partitions", self.logs)?;
+        let work = [
+            ("bytes of segments checked", self.rescanned_bytes),
+            ("bytes replayed from the commit logs", self.replayed_bytes),
+            ("torn writes cut", self.torn_tails as u64),
+            ("partitions' indexes rebuilt", self.rebuilt_logs as u64),
+        ];
+        let mut done = work.iter().filter(|(_, count)| *count > 0);
+        done.try_for_each(|(what, count)| write!(formatter, "; {count} {what}"))
     }
 }
 

@@ -52,9 +52,10 @@ impl Setup {
     }
 
     pub fn config(&self) -> Config {
-        let mut config = Config::default();
-        config.log_dirs = self.directories.iter().map(Into::into).collect();
-        config
+        Config {
+            log_dirs: self.directories.iter().map(Into::into).collect(),
+            ..Config::default()
+        }
     }
 
     pub async fn recover(&self) -> Result<Recovery> {

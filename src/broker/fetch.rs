@@ -1,0 +1,250 @@
+//! Reads batches from many partitions within one budget, waiting for them if need be.
+
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_channel::oneshot;
+use futures_lite::future::or;
+use futures_util::future::select_all;
+
+use super::Broker;
+use super::route::{self, Owned, Results, Routed};
+use crate::partition::{EpochEnd, Partition, PartitionError, ReadPosition};
+use crate::runtime::sync::{Event, Share};
+use crate::runtime::{self, time};
+use crate::storage::{Fetched, ReadLimit};
+use crate::types::{KIB, Offset};
+
+/// What a fetch may take when the shard's memory for replies is spent. It never waits for memory,
+/// so clients that have stopped reading slow the others down but cannot stop them.
+const BYTES_WHEN_SHORT: usize = 64 * KIB;
+const DISK_READS_IN_FLIGHT_MAX: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ReadRequest {
+    pub position: ReadPosition,
+    pub bytes_max: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FetchLimits {
+    pub bytes_min: usize,
+    pub bytes_max: usize,
+    pub wait_max: Duration,
+}
+
+#[derive(Debug)]
+pub struct Read {
+    /// Whole batches.
+    pub chunks: Vec<Bytes>,
+    pub high_watermark: Offset,
+    pub start_offset: Offset,
+    /// Set instead of any batches if the reader has read what this log does not hold.
+    pub diverging: Option<EpochEnd>,
+    /// Where the batches end.
+    next_offset: Offset,
+}
+
+/// Gives the reads in the order of `requests`, and the memory that they hold. It answers once
+/// there are `bytes_min`, an error or more than fits, when the wait is over, or when `hurry` ends.
+pub async fn fetch(
+    broker: &Rc<Broker>,
+    requests: Vec<Routed<ReadRequest>>,
+    limits: FetchLimits,
+    hurry: impl Future<Output = ()>,
+) -> (Results<Read>, Share) {
+    let mut give_up = pin!(or(time::sleep(limits.wait_max), hurry));
+    let mut may_wait = !limits.wait_max.is_zero() && !requests.is_empty();
+    loop {
+        let replies = &broker.memory.replies;
+        let bytes_max = limits
+            .bytes_max
+            .min((replies.available() / 2).max(BYTES_WHEN_SHORT));
+        let mut memory = replies.charge(bytes_max);
+        let (reads, total_bytes) = read_all(broker, &requests, bytes_max).await;
+        memory.resize(total_bytes);
+        if !may_wait || total_bytes >= limits.bytes_min || !reads.iter().all(Read::is_at_end) {
+            return (reads, memory);
+        }
+        let seen = requests
+            .iter()
+            .zip(reads)
+            .map(|(request, read)| Ok((request.clone()?.0, read?.high_watermark)));
+        let grown = wait_for_growth(broker, seen.collect());
+        drop(memory);
+        or(grown, async {
+            give_up.as_mut().await;
+            may_wait = false;
+        })
+        .await;
+    }
+}
+
+async fn read_all(
+    broker: &Rc<Broker>,
+    requests: &[Routed<ReadRequest>],
+    bytes_max: usize,
+) -> (Results<Read>, usize) {
+    let count = requests.len();
+    let read_share = move |_, own: Vec<Owned<ReadRequest>>| {
+        let share_bytes = (bytes_max * own.len()).div_ceil(count);
+        read_owned(own, share_bytes)
+    };
+    let mut reads = route::scatter(broker, requests.to_vec(), read_share).await;
+    // Each shard lets its first batch exceed the limits, but only the very first may.
+    let mut total_bytes = 0;
+    for (request, read) in requests.iter().zip(&mut reads) {
+        let (Ok((_, request)), Ok(read)) = (request, read) else {
+            continue;
+        };
+        let room_bytes = request.bytes_max.min(bytes_max.saturating_sub(total_bytes));
+        if total_bytes > 0 && read.size_bytes() > room_bytes {
+            read.chunks.clear();
+            read.next_offset = request.position.offset;
+        }
+        total_bytes += read.size_bytes();
+    }
+    (reads, total_bytes)
+}
+
+/// Reads one shard's partitions, in order.
+async fn read_owned(requests: Vec<Owned<ReadRequest>>, room_bytes: usize) -> Results<Read> {
+    let mut reader = ShardReader {
+        reads: Vec::with_capacity(requests.len()),
+        from_disk: Vec::new(),
+        room_bytes,
+        is_first: true,
+    };
+    for request in requests {
+        let read = request.and_then(|(partition, request)| reader.start(partition, request));
+        reader.reads.push(read);
+        if reader.room_bytes == 0 || reader.from_disk.len() == DISK_READS_IN_FLIGHT_MAX {
+            reader.finish_disk_reads().await;
+        }
+    }
+    reader.finish_disk_reads().await;
+    reader.reads
+}
+
+/// What is in memory is taken at once. Reads from disk go a few at a time, each setting aside the
+/// most that it may take.
+struct ShardReader {
+    reads: Results<Read>,
+    from_disk: Vec<DiskRead>,
+    room_bytes: usize,
+    /// No partition has had batches to give yet.
+    is_first: bool,
+}
+
+struct DiskRead {
+    /// Its place among the reads.
+    index: usize,
+    set_aside_bytes: usize,
+    task: runtime::Task<Result<Read, PartitionError>>,
+}
+
+impl ShardReader {
+    /// Gives the read, or an empty one that a read from disk will replace.
+    fn start(
+        &mut self,
+        partition: Rc<Partition>,
+        request: ReadRequest,
+    ) -> Result<Read, PartitionError> {
+        let offset = request.position.offset;
+        let empty = Read {
+            diverging: partition.check_position(request.position)?,
+            ..Read::of(&partition, Fetched::nothing_at(offset))
+        };
+        if empty.diverging.is_some() {
+            return Ok(empty);
+        }
+        let limit = ReadLimit {
+            bytes: request.bytes_max.min(self.room_bytes),
+            at_least_one: offset < empty.high_watermark && std::mem::take(&mut self.is_first),
+        };
+        if let Some(fetched) = partition.log().read_from_memory(offset, limit) {
+            let read = Read::of(&partition, fetched);
+            self.room_bytes = self.room_bytes.saturating_sub(read.size_bytes());
+            return Ok(read);
+        }
+        if limit.bytes > 0 || limit.at_least_one {
+            // Cold reads, and the checking of their checksums, give way to appends.
+            let task = runtime::spawn_background(async move {
+                let fetched = partition.log().read(offset, limit).await?;
+                Ok(Read::of(&partition, fetched))
+            });
+            self.room_bytes -= limit.bytes;
+            self.from_disk.push(DiskRead {
+                index: self.reads.len(),
+                set_aside_bytes: limit.bytes,
+                task,
+            });
+        }
+        Ok(empty)
+    }
+
+    async fn finish_disk_reads(&mut self) {
+        for disk_read in self.from_disk.drain(..) {
+            let read = disk_read.task.await;
+            let taken_bytes = read.as_ref().map_or(0, Read::size_bytes);
+            self.room_bytes =
+                (self.room_bytes + disk_read.set_aside_bytes).saturating_sub(taken_bytes);
+            self.reads[disk_read.index] = read;
+        }
+    }
+}
+
+/// Returns when any partition's high watermark passes the one given for it, or it is deleted.
+fn wait_for_growth(
+    broker: &Rc<Broker>,
+    seen: Vec<Routed<Offset>>,
+) -> impl Future<Output = ()> + use<> {
+    let (_, groups) = route::group_by_shard(seen);
+    let (mut cancellers, mut watches) = (Vec::new(), Vec::new());
+    for (shard, seen) in groups {
+        let (canceller, cancelled) = oneshot::channel::<()>();
+        cancellers.push(canceller);
+        let watch = move |_, seen| or(watch(seen), async { cancelled.await.unwrap_or_default() });
+        watches.push(Box::pin(route::on_owner(broker, shard, seen, watch)));
+    }
+    async move {
+        // Dropping these, however this future ends, releases the other shards' watchers.
+        let _cancellers = cancellers;
+        select_all(watches).await;
+    }
+}
+
+async fn watch(seen: Vec<Owned<Offset>>) {
+    let Ok(seen) = seen.into_iter().collect::<Result<Vec<_>, _>>() else {
+        return;
+    };
+    let has_changed = |(partition, high_watermark): &(Rc<Partition>, Offset)| {
+        partition.high_watermark() > *high_watermark || partition.log().is_deleted()
+    };
+    let events = seen.iter().map(|(partition, _)| partition.log().changed());
+    Event::any_until(events, || seen.iter().any(has_changed)).await;
+}
+
+impl Read {
+    fn of(partition: &Partition, fetched: Fetched) -> Self {
+        Self {
+            chunks: fetched.chunks,
+            high_watermark: partition.high_watermark(),
+            start_offset: partition.log().start_offset(),
+            diverging: None,
+            next_offset: fetched.next_offset,
+        }
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.chunks.iter().map(Bytes::len).sum()
+    }
+
+    /// Whether the only thing that can improve this read is a new append.
+    fn is_at_end(read: &Result<Self, PartitionError>) -> bool {
+        read.as_ref()
+            .is_ok_and(|read| read.diverging.is_none() && read.next_offset >= read.high_watermark)
+    }
+}

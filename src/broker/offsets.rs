@@ -1,0 +1,51 @@
+//! Looks up offsets: by time, at either end of a partition, and at the end of a leader epoch.
+
+use std::rc::Rc;
+
+use futures_util::{StreamExt, stream};
+
+use super::Broker;
+use super::route::{self, Owned, Results, Routed};
+use crate::partition::{EpochEnd, FoundOffset, OffsetQuery};
+use crate::runtime;
+use crate::types::LeaderEpoch;
+
+const SEARCHES_IN_FLIGHT_MAX: usize = 4;
+
+/// Each query comes with the leader epoch that its client believes in.
+pub async fn find_offsets(
+    broker: &Rc<Broker>,
+    queries: Vec<Routed<(LeaderEpoch, OffsetQuery)>>,
+) -> Results<Option<FoundOffset>> {
+    let find = async |query: Owned<(LeaderEpoch, OffsetQuery)>| {
+        let (partition, (believed, query)) = query?;
+        partition.check_epoch(believed)?;
+        runtime::yield_if_needed().await;
+        partition.find_offset(query).await
+    };
+    route::scatter(broker, queries, move |_, queries| {
+        runtime::spawn_background(
+            stream::iter(queries)
+                .map(find)
+                .buffered(SEARCHES_IN_FLIGHT_MAX)
+                .collect(),
+        )
+    })
+    .await
+}
+
+/// Each query is the leader epoch that its client believes in, and the one whose end it wants.
+pub async fn find_epoch_ends(
+    broker: &Rc<Broker>,
+    queries: Vec<Routed<(LeaderEpoch, LeaderEpoch)>>,
+) -> Results<Option<EpochEnd>> {
+    let find = |query: Owned<(LeaderEpoch, LeaderEpoch)>| {
+        let (partition, (believed, wanted)) = query?;
+        partition.check_epoch(believed)?;
+        Ok(partition.end_of_epoch(wanted))
+    };
+    route::scatter(broker, queries, move |_, queries| {
+        std::future::ready(queries.into_iter().map(find).collect())
+    })
+    .await
+}

@@ -1,0 +1,91 @@
+//! A shard's view of the metadata, indexed for the requests that it routes.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::route::Target;
+use crate::config::Config;
+use crate::metadata::{Image, Topic};
+use crate::partition::PartitionError;
+use crate::record::Rules;
+use crate::storage::LogName;
+use crate::types::{PartitionId, PartitionIndex, TopicId};
+
+/// How a request names a topic.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum TopicKey {
+    Name(Rc<str>),
+    Id(TopicId),
+}
+
+pub struct TopicView {
+    pub topic: Arc<Topic>,
+    pub rules: Rules,
+}
+
+#[derive(Clone, Default)]
+pub struct Topics {
+    image: Image,
+    views: FxHashMap<TopicId, Rc<TopicView>>,
+}
+
+impl Topics {
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    pub fn find(&self, key: &TopicKey) -> Result<&TopicView, PartitionError> {
+        match key {
+            TopicKey::Name(name) => self.find_by_name(name),
+            TopicKey::Id(id) => self.find_by_id(*id),
+        }
+    }
+
+    pub fn find_by_name(&self, name: &str) -> Result<&TopicView, PartitionError> {
+        let topic = self.image.topic_by_name(name);
+        self.find_by_id(topic.ok_or(PartitionError::Unknown)?.id)
+    }
+
+    pub fn find_by_id(&self, id: TopicId) -> Result<&TopicView, PartitionError> {
+        self.views
+            .get(&id)
+            .map(Rc::as_ref)
+            .ok_or(PartitionError::UnknownTopicId)
+    }
+
+    pub(super) fn follow(&mut self, config: &Config, image: Image) {
+        let changes = image.changes_since(&self.image);
+        for topic in changes.deleted {
+            self.views.remove(&topic.id);
+        }
+        for topic in changes.changed {
+            let rules = Rules::from(&config.topic_defaults.resolve(&topic.overrides));
+            self.views
+                .insert(topic.id, Rc::new(TopicView { topic, rules }));
+        }
+        self.image = image;
+    }
+}
+
+impl TopicView {
+    /// Where the partition `index` is served.
+    pub fn target(
+        &self,
+        index: PartitionIndex,
+        shard_count: usize,
+    ) -> Result<Target, PartitionError> {
+        let topic = &self.topic;
+        if !usize::try_from(index.0).is_ok_and(|index| index < topic.partitions.len()) {
+            return Err(PartitionError::Unknown);
+        }
+        Ok(Target {
+            shard: LogName::owner(&topic.name, index, shard_count),
+            partition: PartitionId {
+                topic: topic.id,
+                index,
+            },
+        })
+    }
+}

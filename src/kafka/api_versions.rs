@@ -1,0 +1,68 @@
+//! ApiVersions: what this broker serves.
+
+use super::{Call, Handler, Reply, Response};
+use crate::protocol::{
+    self, ApiKey, ApiVersionsRequest, ApiVersionsResponse, ErrorCode, RequestHeader,
+};
+use crate::types::NodeId;
+
+impl Handler for ApiVersionsRequest {
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let error_code = check(&self, call);
+        call.answer::<Self>(&ApiVersionsResponse {
+            error_code,
+            api_keys: if error_code == ErrorCode::NONE {
+                super::advertised()
+            } else {
+                Vec::new()
+            },
+            ..Default::default()
+        })
+    }
+}
+
+/// A client that is newer than the broker learns, in version 0, which version to ask in.
+pub fn answer_if_too_new(header: &RequestHeader) -> Option<Reply> {
+    let is_served = ApiVersionsRequest::SERVED.contains(&header.api_version);
+    (header.api_key == ApiKey::API_VERSIONS && !is_served).then(|| {
+        let response = ApiVersionsResponse {
+            error_code: ErrorCode::UNSUPPORTED_VERSION,
+            api_keys: vec![super::advertise::<ApiVersionsRequest>()],
+            ..Default::default()
+        };
+        let chunks =
+            protocol::encode_response::<ApiVersionsRequest>(header.correlation_id, 0, &response);
+        Reply::Ready(Response {
+            chunks,
+            _memory: None,
+        })
+    })
+}
+
+fn check(request: &ApiVersionsRequest, call: Call<'_>) -> ErrorCode {
+    let software = [
+        &request.client_software_name,
+        &request.client_software_version,
+    ];
+    if call.version >= 3 && !software.into_iter().all(|text| is_software_word(text)) {
+        return ErrorCode::INVALID_REQUEST;
+    }
+    let node = &call.broker.node;
+    match (&request.cluster_id, request.node_id) {
+        (None, NodeId::NONE) => ErrorCode::NONE,
+        (None, _) | (_, NodeId::NONE) => ErrorCode::INVALID_REQUEST,
+        (Some(cluster_id), node_id)
+            if cluster_id.parse() == Ok(node.cluster_id) && node_id == node.config.node_id =>
+        {
+            ErrorCode::NONE
+        }
+        _ => ErrorCode::REBOOTSTRAP_REQUIRED,
+    }
+}
+
+fn is_software_word(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || c == '-' || c == '.')
+}

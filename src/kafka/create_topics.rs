@@ -1,0 +1,81 @@
+//! CreateTopics: answered once the topics are durable and visible on every shard.
+
+use super::{Call, Handler, Reply, error};
+use crate::config::Config;
+use crate::controller::NewTopic;
+use crate::metadata::Topic;
+use crate::protocol::{
+    CreatableTopic, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
+    CreatedTopicConfig, ErrorCode,
+};
+
+impl Handler for CreateTopicsRequest {
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let names: Vec<String> = self.topics.iter().map(|topic| topic.name.clone()).collect();
+        let topics = self.topics.into_iter().map(new_topic).collect();
+        let results = call.broker.create_topics(topics, self.validate_only).await;
+        let mut seen = std::collections::HashSet::new();
+        let names = names
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| seen.insert(*name));
+        let topics =
+            names.map(
+                |(index, name)| match results.as_ref().map(|results| &results[index]) {
+                    Ok(Ok(topic)) => created(topic, call.broker.config()),
+                    Ok(Err(error)) => failed(name, error.code(), error),
+                    Err(error) => failed(name, error::code_of_command(*error), error),
+                },
+            );
+        call.answer::<Self>(&CreateTopicsResponse {
+            topics: topics.collect(),
+            ..Default::default()
+        })
+    }
+}
+
+fn new_topic(topic: CreatableTopic) -> NewTopic {
+    NewTopic {
+        name: topic.name,
+        num_partitions: topic.num_partitions,
+        replication_factor: topic.replication_factor,
+        assignments: topic
+            .assignments
+            .into_iter()
+            .map(|a| (a.partition_index, a.broker_ids))
+            .collect(),
+        configs: topic
+            .configs
+            .into_iter()
+            .map(|config| (config.name, config.value))
+            .collect(),
+    }
+}
+
+fn created(topic: &Topic, config: &Config) -> CreatableTopicResult {
+    let settings = config.topic_defaults.describe(&topic.overrides).into_iter();
+    let configs = settings.map(|setting| CreatedTopicConfig {
+        name: setting.name.into(),
+        value: Some(setting.value.into()),
+        config_source: setting.source as i8,
+        ..Default::default()
+    });
+    CreatableTopicResult {
+        name: topic.name.to_string(),
+        topic_id: topic.id,
+        error_message: None,
+        num_partitions: topic.partitions.len() as i32,
+        replication_factor: topic.partitions[0].replicas.len() as i16,
+        configs: Some(configs.collect()),
+        ..Default::default()
+    }
+}
+
+fn failed(name: &str, error_code: ErrorCode, cause: &impl ToString) -> CreatableTopicResult {
+    CreatableTopicResult {
+        name: name.into(),
+        error_code,
+        error_message: Some(cause.to_string()),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,171 @@
+//! Fetch: reads what is synced, and waits for more if asked to.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::fetch_session::{FetchSession, Key};
+use super::{Call, Handler, Reply, error};
+use crate::broker::{self, FetchLimits, Read, ReadRequest, TopicKey};
+use crate::partition::{PartitionError, ReadPosition};
+use crate::protocol::{
+    Chunks, DivergingEpoch, ErrorCode, FetchPartition, FetchPartitionResponse, FetchRequest,
+    FetchResponse, FetchTopicResponse, Request,
+};
+use crate::types::{Offset, TopicId};
+
+const FIRST_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+const READ_COMMITTED: i8 = 1;
+
+impl Handler for FetchRequest {
+    /// Earlier versions expect the old message formats.
+    const SERVED: RangeInclusive<i16> = 4..=*Self::VERSIONS.end();
+
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let limits = FetchLimits {
+            bytes_min: at_least_zero(self.min_bytes),
+            bytes_max: at_least_zero(self.max_bytes).min(call.broker.config().fetch_max_bytes),
+            wait_max: Duration::from_millis(at_least_zero(self.max_wait_ms) as u64),
+        };
+        let is_read_committed = self.isolation_level == READ_COMMITTED;
+        let mut session = match update_session(self, call) {
+            Ok(session) => session,
+            Err(error_code) => {
+                return call.answer::<Self>(&FetchResponse {
+                    error_code,
+                    ..Default::default()
+                });
+            }
+        };
+        let requests = route(&session, call);
+        let (reads, _memory) =
+            broker::fetch(call.broker, requests, limits, call.session.ending.wait()).await;
+        let mut response = FetchResponse {
+            session_id: session.id(),
+            ..Default::default()
+        };
+        let mut last_topic = None;
+        for (key, read) in session.news(reads) {
+            if last_topic.as_ref() != Some(&key.0) {
+                response
+                    .responses
+                    .push(blank_topic(last_topic.insert(key.0.clone())));
+            }
+            let topic = response
+                .responses
+                .last_mut()
+                .expect("the topic was just added");
+            topic
+                .partitions
+                .push(answer(key, read, is_read_committed, call.version));
+        }
+        if session.id() != 0 {
+            call.session.fetch_session.replace(Some(session));
+        }
+        call.answer::<Self>(&response)
+    }
+}
+
+fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession, ErrorCode> {
+    let uses_topic_ids = call.version >= FIRST_WITH_TOPIC_IDS;
+    let key_of = |name: String, id: TopicId| match uses_topic_ids {
+        true => TopicKey::Id(id),
+        false => TopicKey::Name(name.into()),
+    };
+    let kept = &mut call.session.fetch_session.borrow_mut();
+    let (id, epoch) = (request.session_id, request.session_epoch);
+    let mut session =
+        FetchSession::for_request(kept, &call.broker.node, id, epoch, uses_topic_ids)?;
+    for topic in request.topics {
+        let key = key_of(topic.topic, topic.topic_id);
+        for partition in topic.partitions {
+            session.want((key.clone(), partition.partition), read_request(&partition));
+        }
+    }
+    for topic in request
+        .forgotten_topics_data
+        .into_iter()
+        .filter(|_| epoch > 0)
+    {
+        let key = key_of(topic.topic, topic.topic_id);
+        for index in topic.partitions {
+            session.forget(&(key.clone(), index));
+        }
+    }
+    session.close_if_pointless();
+    Ok(session)
+}
+
+fn read_request(partition: &FetchPartition) -> ReadRequest {
+    ReadRequest {
+        position: ReadPosition {
+            offset: partition.fetch_offset,
+            current_leader_epoch: partition.current_leader_epoch,
+            last_fetched_epoch: partition.last_fetched_epoch,
+        },
+        bytes_max: at_least_zero(partition.partition_max_bytes),
+    }
+}
+
+fn route(session: &FetchSession, call: Call<'_>) -> Vec<broker::Routed<ReadRequest>> {
+    let (topics, shard_count) = (call.broker.topics(), call.broker.shard_count());
+    let route = |((topic, index), request): (&Key, ReadRequest)| {
+        Ok((topics.find(topic)?.target(*index, shard_count)?, request))
+    };
+    session.requests().map(route).collect()
+}
+
+fn blank_topic(key: &TopicKey) -> FetchTopicResponse {
+    let (topic, topic_id) = match key {
+        TopicKey::Name(name) => (name.to_string(), TopicId::ZERO),
+        TopicKey::Id(id) => (String::new(), *id),
+    };
+    FetchTopicResponse {
+        topic,
+        topic_id,
+        partitions: Vec::new(),
+    }
+}
+
+fn answer(
+    key: Key,
+    read: Result<Read, PartitionError>,
+    is_read_committed: bool,
+    version: i16,
+) -> FetchPartitionResponse {
+    let blank = FetchPartitionResponse {
+        partition_index: key.1,
+        ..Default::default()
+    };
+    match read {
+        Ok(read) => FetchPartitionResponse {
+            high_watermark: read.high_watermark,
+            // With no transactions, everything is stable and nothing is aborted.
+            last_stable_offset: read.high_watermark,
+            aborted_transactions: is_read_committed.then(Vec::new),
+            log_start_offset: read.start_offset,
+            diverging_epoch: read
+                .diverging
+                .map_or_else(Default::default, |end| DivergingEpoch {
+                    epoch: end.epoch,
+                    end_offset: end.end_offset,
+                }),
+            records: Chunks(read.chunks),
+            ..blank
+        },
+        Err(error) => FetchPartitionResponse {
+            error_code: match error {
+                PartitionError::Unreadable if version < FIRST_WITH_STORAGE_ERROR => {
+                    ErrorCode::NOT_LEADER_OR_FOLLOWER
+                }
+                error => error::code_of(&error),
+            },
+            high_watermark: Offset::NONE,
+            ..blank
+        },
+    }
+}
+
+fn at_least_zero(number: i32) -> usize {
+    number.max(0) as usize
+}

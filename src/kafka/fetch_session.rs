@@ -1,0 +1,166 @@
+//! Incremental fetch sessions (KIP-227), which spare a client naming every partition each time.
+//!
+//! A session belongs to its connection, so no shard shares one and none needs to expire. A client
+//! that reconnects is told that its session is gone, and opens another.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use hashlink::LinkedHashMap;
+
+use crate::broker::{Node, Read, ReadRequest, TopicKey};
+use crate::config::PARTITIONS_MAX;
+use crate::partition::PartitionError;
+use crate::protocol::ErrorCode;
+use crate::types::{Offset, PartitionIndex};
+
+/// In a request: asks for a new session.
+const OPENING_EPOCH: i32 = 0;
+/// In a request: asks for none.
+const CLOSING_EPOCH: i32 = -1;
+
+pub type Key = (TopicKey, PartitionIndex);
+
+/// The partitions that a fetch reads, in the order in which they get their turn.
+pub struct FetchSession {
+    partitions: LinkedHashMap<Key, Wanted>,
+    /// `None` for a fetch outside any session.
+    slot: Option<Slot>,
+    next_epoch: i32,
+    uses_topic_ids: bool,
+}
+
+struct Wanted {
+    request: ReadRequest,
+    /// The high watermark and start offset that the client was told last.
+    told: Option<(Offset, Offset)>,
+}
+
+/// One of `max.incremental.fetch.session.cache.slots`.
+struct Slot {
+    id: i32,
+    node: Arc<Node>,
+}
+
+impl FetchSession {
+    /// Takes the session that a request continues out of `kept`, or begins another.
+    pub fn for_request(
+        kept: &mut Option<Self>,
+        node: &Arc<Node>,
+        id: i32,
+        epoch: i32,
+        uses_topic_ids: bool,
+    ) -> Result<Self, ErrorCode> {
+        if matches!(epoch, OPENING_EPOCH | CLOSING_EPOCH) {
+            kept.take_if(|old| old.id() == id || epoch == OPENING_EPOCH);
+            return Ok(Self {
+                partitions: LinkedHashMap::new(),
+                slot: (epoch == OPENING_EPOCH).then(|| Slot::take(node)).flatten(),
+                next_epoch: 1,
+                uses_topic_ids,
+            });
+        }
+        match kept {
+            Some(session) if session.id() != id => Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
+            Some(session) if session.next_epoch != epoch => {
+                Err(ErrorCode::INVALID_FETCH_SESSION_EPOCH)
+            }
+            Some(session) if session.uses_topic_ids != uses_topic_ids => {
+                Err(ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR)
+            }
+            _ => {
+                let mut session = kept.take().ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
+                session.next_epoch = epoch.checked_add(1).unwrap_or(1);
+                Ok(session)
+            }
+        }
+    }
+
+    /// 0 outside a session.
+    pub fn id(&self) -> i32 {
+        self.slot.as_ref().map_or(0, |slot| slot.id)
+    }
+
+    pub fn want(&mut self, key: Key, request: ReadRequest) {
+        match self.partitions.get_mut(&key) {
+            Some(wanted) => wanted.request = request,
+            None => drop(self.partitions.insert(
+                key,
+                Wanted {
+                    request,
+                    told: None,
+                },
+            )),
+        }
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        self.partitions.remove(key);
+    }
+
+    /// Ends a session that has no partitions, or more than there can be.
+    pub fn close_if_pointless(&mut self) {
+        if !(1..=PARTITIONS_MAX).contains(&self.partitions.len()) {
+            self.slot = None;
+        }
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = (&Key, ReadRequest)> {
+        self.partitions
+            .iter()
+            .map(|(key, wanted)| (key, wanted.request))
+    }
+
+    /// Takes the results of [`Self::requests`], and gives those that tell the client something
+    /// new. Partitions that got batches go to the back, so that the others cannot starve.
+    pub fn news(
+        &mut self,
+        reads: Vec<Result<Read, PartitionError>>,
+    ) -> Vec<(Key, Result<Read, PartitionError>)> {
+        let mut news = Vec::new();
+        for ((key, wanted), read) in self.partitions.iter_mut().zip(reads) {
+            let quiet = read
+                .as_ref()
+                .ok()
+                .filter(|read| read.chunks.is_empty() && read.diverging.is_none());
+            let is_known = quiet.is_some_and(|read| wanted.told == Some(bounds(read)));
+            if !is_known {
+                wanted.told = read.as_ref().ok().map(bounds);
+                news.push((key.clone(), read));
+            }
+        }
+        if self.slot.is_some() {
+            for (key, _) in news
+                .iter()
+                .filter(|(_, read)| read.as_ref().is_ok_and(|r| !r.chunks.is_empty()))
+            {
+                self.partitions.to_back(key);
+            }
+        }
+        news
+    }
+}
+
+fn bounds(read: &Read) -> (Offset, Offset) {
+    (read.high_watermark, read.start_offset)
+}
+
+impl Slot {
+    fn take(node: &Arc<Node>) -> Option<Self> {
+        let slots = node.config.max_incremental_fetch_session_cache_slots;
+        let take = |open| (open < slots).then_some(open + 1);
+        node.fetch_sessions
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
+            .ok()?;
+        Some(Self {
+            id: fastrand::i32(1..),
+            node: node.clone(),
+        })
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.node.fetch_sessions.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,96 @@
+//! ListOffsets: a partition's first offset, its end, or the offset for a time.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use super::{Call, Handler, Reply, error};
+use crate::broker;
+use crate::partition::OffsetQuery;
+use crate::protocol::{
+    ErrorCode, ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest,
+    ListOffsetsResponse, ListOffsetsTopicResponse, Request,
+};
+use crate::types::Timestamp;
+
+impl Handler for ListOffsetsRequest {
+    /// Version 0 lists segments' offsets, for clients that cannot read record batches anyway.
+    const SERVED: RangeInclusive<i16> = 1..=*Self::VERSIONS.end();
+
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let all = || {
+            self.topics
+                .iter()
+                .flat_map(|topic| topic.partitions.iter().map(move |p| (&topic.name, p)))
+        };
+        let mut mentions = HashMap::new();
+        for (name, partition) in all() {
+            *mentions
+                .entry((name, partition.partition_index))
+                .or_insert(0) += 1;
+        }
+        let query_of = |name, partition: &ListOffsetsPartition| match mentions
+            [&(name, partition.partition_index)]
+        {
+            1 => query(partition.timestamp, call.version).ok_or(ErrorCode::UNSUPPORTED_VERSION),
+            _ => Err(ErrorCode::INVALID_REQUEST),
+        };
+        let topics = call.broker.topics();
+        let route = |name: &str, partition: &ListOffsetsPartition, query| {
+            let target = topics
+                .find_by_name(name)?
+                .target(partition.partition_index, call.broker.shard_count())?;
+            Ok((target, (partition.current_leader_epoch, query)))
+        };
+        let queries = all().filter_map(|(name, p)| Some(route(name, p, query_of(name, p).ok()?)));
+        let mut results = broker::find_offsets(call.broker, queries.collect())
+            .await
+            .into_iter();
+
+        let mut answer = |name, partition: &ListOffsetsPartition| {
+            let mut answer = ListOffsetsPartitionResponse {
+                partition_index: partition.partition_index,
+                ..Default::default()
+            };
+            match query_of(name, partition)
+                .map(|_| results.next().expect("each query has a result"))
+            {
+                Ok(Ok(None)) => {}
+                Ok(Ok(Some(found))) => {
+                    answer.offset = found.offset;
+                    answer.timestamp = found.timestamp;
+                    answer.leader_epoch = found.leader_epoch;
+                }
+                Ok(Err(error)) => answer.error_code = error::code_of(&error),
+                Err(code) => answer.error_code = code,
+            }
+            answer
+        };
+        let topics = self.topics.iter().map(|topic| ListOffsetsTopicResponse {
+            name: topic.name.clone(),
+            partitions: topic
+                .partitions
+                .iter()
+                .map(|p| answer(&topic.name, p))
+                .collect(),
+        });
+        call.answer::<Self>(&ListOffsetsResponse {
+            topics: topics.collect(),
+            ..Default::default()
+        })
+    }
+}
+
+/// `None` for a special timestamp that `version` does not have.
+fn query(timestamp: Timestamp, version: i16) -> Option<OffsetQuery> {
+    Some(match (timestamp, version) {
+        (Timestamp(0..), _) => OffsetQuery::AtOrAfter(timestamp),
+        (ListOffsetsPartition::LATEST, _) => OffsetQuery::End,
+        (ListOffsetsPartition::EARLIEST, _) | (ListOffsetsPartition::EARLIEST_LOCAL, 8..) => {
+            OffsetQuery::Start
+        }
+        (ListOffsetsPartition::MAX_TIMESTAMP, 7..) => OffsetQuery::MaxTimestamp,
+        (ListOffsetsPartition::LATEST_TIERED, 9..)
+        | (ListOffsetsPartition::EARLIEST_PENDING_UPLOAD, 11..) => OffsetQuery::Tiered,
+        _ => return None,
+    })
+}

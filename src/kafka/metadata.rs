@@ -1,0 +1,183 @@
+//! Metadata: brokers, topics and leaders. Asking for a missing topic may create it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Call, Handler, Reply};
+use crate::controller::{NewTopic, TopicError};
+use crate::metadata::{Image, Topic};
+use crate::protocol::{
+    ErrorCode, MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic,
+    MetadataResponse, MetadataTopic,
+};
+use crate::types::{PartitionIndex, TopicId, TopicName};
+
+const FIRST_WITH_TOPIC_IDS: i16 = 12;
+
+/// A bit for each of Kafka's ACL operations. With no authorizer, all that apply are allowed: read,
+/// write, create, delete, alter, describe, and describing and altering configs.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+/// Create, alter, describe, cluster action, describing and altering configs, idempotent write.
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+impl Handler for MetadataRequest {
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let wanted = self
+            .topics
+            .filter(|topics| call.version > 0 || !topics.is_empty());
+        let mut topics = match wanted {
+            None => call
+                .broker
+                .topics()
+                .image()
+                .topics()
+                .map(|topic| describe(topic))
+                .collect(),
+            Some(wanted) => look_up(wanted, self.allow_auto_topic_creation, call).await,
+        };
+        for topic in topics
+            .iter_mut()
+            .filter(|_| self.include_topic_authorized_operations)
+        {
+            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+        }
+        let mut response = MetadataResponse {
+            brokers: brokers(call.broker.topics().image(), &call.session.listener),
+            cluster_id: Some(call.broker.node.cluster_id.to_string()),
+            controller_id: call.broker.config().node_id,
+            topics,
+            ..Default::default()
+        };
+        if self.include_cluster_authorized_operations {
+            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        }
+        call.answer::<Self>(&response)
+    }
+}
+
+/// The brokers, as the clients of `listener` reach them.
+pub fn brokers(image: &Image, listener: &str) -> Vec<MetadataBroker> {
+    let reach = |broker: &crate::metadata::Broker| {
+        broker.endpoint(listener).map(|endpoint| MetadataBroker {
+            node_id: broker.id,
+            host: endpoint.host.clone(),
+            port: endpoint.port.into(),
+            rack: broker.rack.clone(),
+        })
+    };
+    image.brokers().filter_map(|broker| reach(broker)).collect()
+}
+
+/// Each topic is answered once, so that a small request cannot ask for a huge answer.
+async fn look_up(
+    mut wanted: Vec<MetadataRequestTopic>,
+    may_create: bool,
+    call: Call<'_>,
+) -> Vec<MetadataTopic> {
+    let has_id = |topic: &MetadataRequestTopic| topic.topic_id != TopicId::ZERO;
+    if call.version < FIRST_WITH_TOPIC_IDS && wanted.iter().any(|t| has_id(t) || t.name.is_none()) {
+        let refuse = |topic: MetadataRequestTopic| {
+            failed(
+                ErrorCode::INVALID_REQUEST,
+                Some(topic.name.unwrap_or_default()),
+                topic.topic_id,
+            )
+        };
+        return wanted.into_iter().map(refuse).collect();
+    }
+    if wanted.iter().any(has_id) {
+        let (topics, mut seen) = (call.broker.topics(), HashSet::new());
+        wanted.retain(|topic| has_id(topic) && seen.insert(topic.topic_id));
+        let by_id = |id| match topics.image().topic_by_id(id) {
+            Some(topic) => describe(topic),
+            None => failed(ErrorCode::UNKNOWN_TOPIC_ID, None, id),
+        };
+        return wanted.iter().map(|topic| by_id(topic.topic_id)).collect();
+    }
+
+    let mut seen = HashSet::new();
+    let mut names: Vec<String> = wanted.into_iter().filter_map(|topic| topic.name).collect();
+    names.retain(|name| seen.insert(name.clone()));
+    let refusals = match may_create && call.broker.config().auto_create_topics_enable {
+        true => create_missing(&names, call).await,
+        false => HashMap::new(),
+    };
+    let topics = call.broker.topics();
+    let by_name = |name: String| match topics.image().topic_by_name(&name) {
+        Some(topic) => describe(topic),
+        None => {
+            let code = match name.parse::<TopicName>() {
+                Ok(name) => refusals
+                    .get(&name)
+                    .copied()
+                    .unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+                Err(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+            };
+            failed(code, Some(name), TopicId::ZERO)
+        }
+    };
+    names.into_iter().map(by_name).collect()
+}
+
+/// Gives the reason for each topic that can never be created with the broker's defaults.
+async fn create_missing(names: &[String], call: Call<'_>) -> HashMap<TopicName, ErrorCode> {
+    let missing: Vec<TopicName> = {
+        let topics = call.broker.topics();
+        let missing = names
+            .iter()
+            .filter(|name| topics.image().topic_by_name(name).is_none());
+        let valid = missing.filter_map(|name| name.parse::<TopicName>().ok());
+        valid.filter(|name| !name.is_internal()).collect()
+    };
+    if missing.is_empty() {
+        return HashMap::new();
+    }
+    let new_topics = missing
+        .iter()
+        .map(|name| NewTopic::named(name.as_str()))
+        .collect();
+    let results = call
+        .broker
+        .create_topics(new_topics, false)
+        .await
+        .unwrap_or_default();
+    let refusal = |(name, result): (TopicName, Result<_, TopicError>)| match result {
+        Ok(_) | Err(TopicError::Exists(_)) => None,
+        Err(error) => Some((name, error.code())),
+    };
+    missing
+        .into_iter()
+        .zip(results)
+        .filter_map(refusal)
+        .collect()
+}
+
+fn describe(topic: &Topic) -> MetadataTopic {
+    let partitions = topic
+        .partitions
+        .iter()
+        .zip(0..)
+        .map(|(partition, index)| MetadataPartition {
+            partition_index: PartitionIndex(index),
+            leader_id: partition.leader,
+            leader_epoch: partition.leader_epoch,
+            replica_nodes: partition.replicas.clone(),
+            isr_nodes: partition.isr.clone(),
+            ..Default::default()
+        });
+    MetadataTopic {
+        name: Some(topic.name.to_string()),
+        topic_id: topic.id,
+        is_internal: topic.name.is_internal(),
+        partitions: partitions.collect(),
+        ..Default::default()
+    }
+}
+
+fn failed(error_code: ErrorCode, name: Option<String>, topic_id: TopicId) -> MetadataTopic {
+    MetadataTopic {
+        error_code,
+        name,
+        topic_id,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,55 @@
+//! OffsetForLeaderEpoch: where an epoch ends, by which a reader checks its position after a restart.
+
+use super::{Call, Handler, Reply, error};
+use crate::broker;
+use crate::protocol::{
+    OffsetForLeaderEpochPartition, OffsetForLeaderEpochPartitionResponse,
+    OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, OffsetForLeaderEpochTopicResponse,
+};
+
+impl Handler for OffsetForLeaderEpochRequest {
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let topics = call.broker.topics();
+        let route = |name: &str, asked: &OffsetForLeaderEpochPartition| {
+            let target = topics
+                .find_by_name(name)?
+                .target(asked.partition, call.broker.shard_count())?;
+            Ok((target, (asked.current_leader_epoch, asked.leader_epoch)))
+        };
+        let queries = self.topics.iter().flat_map(|topic| {
+            topic
+                .partitions
+                .iter()
+                .map(|asked| route(&topic.topic, asked))
+        });
+        let mut results = broker::find_epoch_ends(call.broker, queries.collect())
+            .await
+            .into_iter();
+
+        let mut answer = |asked: &OffsetForLeaderEpochPartition| {
+            let mut answer = OffsetForLeaderEpochPartitionResponse {
+                partition: asked.partition,
+                ..Default::default()
+            };
+            match results.next().expect("each query has a result") {
+                Ok(None) => {}
+                Ok(Some(end)) => {
+                    (answer.leader_epoch, answer.end_offset) = (end.epoch, end.end_offset)
+                }
+                Err(error) => answer.error_code = error::code_of(&error),
+            }
+            answer
+        };
+        let topics = self
+            .topics
+            .into_iter()
+            .map(|topic| OffsetForLeaderEpochTopicResponse {
+                topic: topic.topic,
+                partitions: topic.partitions.iter().map(&mut answer).collect(),
+            });
+        call.answer::<Self>(&OffsetForLeaderEpochResponse {
+            topics: topics.collect(),
+            ..Default::default()
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Produce: answered once every batch is synced.
+
+use std::ops::RangeInclusive;
+
+use super::{Call, Handler, Hangup, Reply, Response, error};
+use crate::broker::{self, Acks, Append, Routed};
+use crate::partition::{Appended, PartitionError};
+use crate::protocol::{
+    self, ErrorCode, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
+    ProduceTopic, ProduceTopicResponse, Request,
+};
+use crate::record::ValidBatch;
+use crate::runtime::{self, time};
+use crate::types::Offset;
+
+const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+/// What a request costs while it is in flight, for each partition and beyond its batches.
+const OVERHEAD_BYTES: usize = 256;
+
+impl Handler for ProduceRequest {
+    /// Earlier versions carry the old message formats.
+    const SERVED: RangeInclusive<i16> = 3..=*Self::VERSIONS.end();
+    /// librdkafka turns compression off unless it sees version 0 on offer.
+    const ADVERTISED: RangeInclusive<i16> = Self::VERSIONS;
+
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let mut response = ProduceResponse {
+            responses: self.topic_data.iter().map(blank_response).collect(),
+            ..Default::default()
+        };
+        let acks = match self.acks {
+            -1 => Acks::All,
+            0 | 1 => Acks::Leader,
+            _ => {
+                partitions_of(&mut response)
+                    .for_each(|p| p.error_code = ErrorCode::INVALID_REQUIRED_ACKS);
+                return call.answer::<Self>(&response);
+            }
+        };
+        let batches = validate(self.topic_data, call).await;
+        let cost =
+            |batch: &Routed<ValidBatch>| OVERHEAD_BYTES + batch.as_ref().map_or(0, |b| b.1.len());
+        let memory = call
+            .broker
+            .memory
+            .requests
+            .charge(batches.iter().map(cost).sum());
+        let results = broker::produce(call.broker, batches, acks);
+        let Call {
+            correlation_id,
+            version,
+            ..
+        } = call;
+        Reply::Pending(runtime::spawn(async move {
+            let results = results.await;
+            drop(memory);
+            if self.acks == 0 {
+                return match results.into_iter().find_map(Result::err) {
+                    Some(error) => Err(Hangup::UnacknowledgedFailure(error.to_string())),
+                    None => Ok(Response::default()),
+                };
+            }
+            partitions_of(&mut response)
+                .zip(results)
+                .for_each(|(answer, result)| fill(answer, result));
+            let chunks = protocol::encode_response::<Self>(correlation_id, version, &response);
+            Ok(Response {
+                chunks,
+                _memory: None,
+            })
+        }))
+    }
+}
+
+async fn validate(topic_data: Vec<ProduceTopic>, call: Call<'_>) -> Vec<Routed<ValidBatch>> {
+    let (topics, now) = (call.broker.topics(), time::wall_clock());
+    let mut batches = Vec::new();
+    for topic in topic_data {
+        let view = match call.version {
+            FIRST_WITH_TOPIC_IDS.. => topics.find_by_id(topic.topic_id),
+            _ => topics.find_by_name(&topic.name),
+        };
+        batches.reserve(topic.partition_data.len());
+        for partition in topic.partition_data {
+            let append = Append {
+                index: partition.index,
+                records: partition.records.unwrap_or_default(),
+                frame_bytes: call.allocated_bytes,
+                zstd_allowed: call.version >= FIRST_WITH_ZSTD,
+            };
+            batches.push(
+                view.clone()
+                    .and_then(|view| append.validate(call.broker, view, now)),
+            );
+            runtime::yield_if_needed().await;
+        }
+    }
+    batches
+}
+
+fn blank_response(topic: &ProduceTopic) -> ProduceTopicResponse {
+    let blank = |partition: &protocol::ProducePartition| ProducePartitionResponse {
+        index: partition.index,
+        base_offset: Offset::NONE,
+        ..Default::default()
+    };
+    ProduceTopicResponse {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partition_responses: topic.partition_data.iter().map(blank).collect(),
+    }
+}
+
+fn partitions_of(
+    response: &mut ProduceResponse,
+) -> impl Iterator<Item = &mut ProducePartitionResponse> {
+    response
+        .responses
+        .iter_mut()
+        .flat_map(|topic| &mut topic.partition_responses)
+}
+
+fn fill(answer: &mut ProducePartitionResponse, result: Result<Appended, PartitionError>) {
+    match result {
+        Ok(appended) => {
+            answer.base_offset = appended.base_offset;
+            answer.log_append_time_ms = appended.log_append_time;
+            answer.log_start_offset = appended.start_offset;
+        }
+        Err(error) => {
+            answer.error_code = error::code_of(&error);
+            answer.error_message = Some(error.to_string());
+            if let PartitionError::Batch(error) = error {
+                let blame = |record: &crate::record::RecordError| ProduceRecordError {
+                    batch_index: record.batch_index,
+                    batch_index_error_message: Some(record.cause.to_string()),
+                };
+                answer.record_errors = error.record_errors().iter().map(blame).collect();
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The check that makes a producer idempotent: each of its batches is stored once, in order.
+
+use super::{PartitionError, Result};
+use crate::record::BatchHeader;
+use crate::storage::{ProducedBatch, Producer};
+use crate::types::Sequence;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    New,
+    Duplicate(ProducedBatch),
+}
+
+/// As in Kafka, a producer that the log does not know may start at any sequence, since its earlier
+/// batches may have expired.
+pub fn check(producer: Option<&Producer>, batch: BatchHeader<'_>) -> Result<Verdict> {
+    let Some(producer) = producer else {
+        return Ok(Verdict::New);
+    };
+    let (found, current) = (batch.producer_epoch(), producer.epoch);
+    if found < current {
+        return Err(PartitionError::FencedProducer { found, current });
+    }
+    let known = if found == current {
+        &producer.batches[..]
+    } else {
+        &[]
+    };
+    let is_same = |earlier: &&ProducedBatch| {
+        earlier.last_sequence == batch.last_sequence()
+            && earlier.last_offset_delta == batch.last_offset_delta()
+    };
+    if let Some(&first) = known.iter().find(is_same) {
+        return Ok(Verdict::Duplicate(first));
+    }
+    let expected = known
+        .last()
+        .map_or(Sequence(0), |last| last.last_sequence.advanced_by(1));
+    match batch.base_sequence() {
+        found if found == expected => Ok(Verdict::New),
+        found => Err(PartitionError::OutOfSequence { found, expected }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::BatchBuilder;
+    use crate::types::{Compression, Offset, ProducerEpoch, ProducerId, Timestamp};
+
+    /// Against a producer in epoch 1 whose last batch had two records, ending at `last_sequence`.
+    fn verdict(last_sequence: i32, epoch: i16, base: i32, records: usize) -> Result<Verdict> {
+        let last = ProducedBatch {
+            last_sequence: Sequence(last_sequence),
+            last_offset: Offset(7),
+            last_offset_delta: 1,
+            appended_at: Timestamp(0),
+        };
+        let producer = Producer {
+            epoch: ProducerEpoch(1),
+            batches: smallvec::smallvec![last],
+        };
+        let mut builder = BatchBuilder::new(Compression::None).producer(
+            ProducerId(3),
+            ProducerEpoch(epoch),
+            Sequence(base),
+        );
+        (0..records).for_each(|_| builder.push(Timestamp(0), None, None, &[]));
+        check(
+            Some(&producer),
+            BatchHeader::parse(&builder.finish()).unwrap(),
+        )
+    }
+
+    fn out_of_sequence(found: i32, expected: i32) -> Result<Verdict> {
+        let (found, expected) = (Sequence(found), Sequence(expected));
+        Err(PartitionError::OutOfSequence { found, expected })
+    }
+
+    #[test]
+    fn only_the_next_sequence_or_an_exact_repeat_is_accepted() {
+        assert_eq!(verdict(9, 1, 10, 1), Ok(Verdict::New));
+        assert!(matches!(verdict(9, 1, 8, 2), Ok(Verdict::Duplicate(_))));
+        assert_eq!(verdict(9, 1, 9, 1), out_of_sequence(9, 10));
+        assert_eq!(verdict(9, 1, 11, 1), out_of_sequence(11, 10));
+    }
+
+    #[test]
+    fn sequences_wrap() {
+        assert_eq!(verdict(i32::MAX, 1, 0, 1), Ok(Verdict::New));
+        assert!(matches!(
+            verdict(0, 1, i32::MAX, 2),
+            Ok(Verdict::Duplicate(_))
+        ));
+    }
+
+    #[test]
+    fn a_new_epoch_starts_at_zero_and_fences_the_old() {
+        assert_eq!(verdict(9, 2, 0, 1), Ok(Verdict::New));
+        assert_eq!(verdict(9, 2, 8, 2), out_of_sequence(8, 0));
+        assert!(matches!(
+            verdict(9, 0, 10, 1),
+            Err(PartitionError::FencedProducer { .. })
+        ));
+    }
+}

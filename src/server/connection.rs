@@ -1,0 +1,174 @@
+//! One client's connection.
+//!
+//! Its requests are applied in order. Produce requests overlap while they wait for their syncs, so
+//! that many share a round; any other request waits until all before it have been answered.
+
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future::or;
+
+use super::frames::{FrameError, FrameReader};
+use super::replies::{Replies, SendError};
+use crate::broker::Broker;
+use crate::kafka::{Hangup, Reply, Request, Session};
+use crate::runtime::net::Socket;
+use crate::runtime::{self, time};
+
+/// How long a stop waits for a client to take its last replies.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+enum End {
+    /// Not worth a line in the log: clients come and go.
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error("it was idle for connections.max.idle.ms")]
+    Idle,
+    #[error("the broker is stopping")]
+    Stopping,
+    #[error(transparent)]
+    Frame(FrameError),
+    #[error(transparent)]
+    Hangup(#[from] Hangup),
+}
+
+struct Connection {
+    broker: Rc<Broker>,
+    socket: Socket,
+    session: Session,
+    replies: Replies,
+}
+
+/// Serves `stream` on the current shard.
+pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
+    let broker = Broker::current();
+    let counted = broker.connections.charge(1);
+    runtime::spawn(async move {
+        let end = match Socket::new(stream) {
+            Ok(socket) => {
+                let session = Session::new(broker.clone(), listener);
+                let replies = Replies::default();
+                Connection {
+                    broker,
+                    socket,
+                    session,
+                    replies,
+                }
+                .serve()
+                .await
+            }
+            Err(error) => End::Socket(error),
+        };
+        match end {
+            End::Socket(_) | End::Idle | End::Stopping => {
+                tracing::debug!("closed the connection from {peer}: {end}")
+            }
+            End::Frame(_) | End::Hangup(_) => {
+                tracing::warn!("closed the connection from {peer}: {end}")
+            }
+        }
+        drop(counted);
+    });
+}
+
+impl Connection {
+    async fn serve(&self) -> End {
+        let read_then_finish = async {
+            let Err(end) = self.read_requests().await;
+            self.replies.until_all_sent().await;
+            end
+        };
+        let send = async {
+            let Err(error) = self.replies.send(&self.socket).await;
+            error.into()
+        };
+        or(or(read_then_finish, send), or(self.idle(), self.overdue())).await
+    }
+
+    async fn read_requests(&self) -> Result<std::convert::Infallible, End> {
+        let Self {
+            broker,
+            socket,
+            session,
+            replies,
+        } = self;
+        let mut frames = FrameReader::new(
+            socket,
+            &broker.memory,
+            broker.config().socket_request_max_bytes,
+        );
+        loop {
+            let next = async {
+                replies.until_room().await;
+                Ok(frames.next().await?)
+            };
+            let frame = or(self.stopping(), next).await?;
+            let request_bytes = frame.bytes.len();
+            let request = Request::parse(frame.bytes, frame.allocated_bytes)?;
+            let reply = if request.may_overlap() {
+                let requests = &broker.memory.requests;
+                requests.until(|| requests.available() > 0).await;
+                drop(frame.memory);
+                request.serve(session).await?
+            } else {
+                drop(frame.memory);
+                replies.until_all_sent().await;
+                or(request.serve(session), self.hurry_when_ending()).await?
+            };
+            replies.push(reply, request_bytes);
+            runtime::yield_if_needed().await;
+        }
+    }
+
+    /// Never returns; it only cuts short a long poll that nobody should wait for.
+    async fn hurry_when_ending(&self) -> Result<Reply, Hangup> {
+        or(self.socket.ended(), self.broker.draining.wait()).await;
+        self.session.ending.set();
+        std::future::pending().await
+    }
+
+    async fn stopping<T>(&self) -> Result<T, End> {
+        self.broker.draining.wait().await;
+        Err(End::Stopping)
+    }
+
+    async fn overdue(&self) -> End {
+        self.broker.draining.wait().await;
+        time::sleep(DRAIN_PATIENCE).await;
+        End::Stopping
+    }
+
+    async fn idle(&self) -> End {
+        let limit = self
+            .broker
+            .config()
+            .connections_max_idle_ms
+            .map_or(Duration::MAX, Duration::from_millis);
+        while let Some(remaining) = limit.checked_sub(self.socket.idle_for()) {
+            time::sleep(remaining).await;
+        }
+        End::Idle
+    }
+}
+
+impl From<FrameError> for End {
+    fn from(error: FrameError) -> Self {
+        match error {
+            FrameError::Socket(error) => Self::Socket(error),
+            error => Self::Frame(error),
+        }
+    }
+}
+
+impl From<SendError> for End {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Socket(error) => Self::Socket(error),
+            SendError::Hangup(hangup) => Self::Hangup(hangup),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The listening sockets, whose connections are dealt to the shards in turn.
+//!
+//! One socket for each listener, instead of one for each shard with `SO_REUSEPORT`, spreads few
+//! connections evenly, and makes a second broker on the same port fail instead of sharing it.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_channel::oneshot;
+use futures_lite::future::or;
+use futures_util::future::join_all;
+
+use super::connection;
+use crate::broker::Node;
+use crate::config::{Config, Listener};
+use crate::metadata::Endpoint;
+use crate::runtime::net::{self, Acceptor};
+use crate::runtime::{self, Executor, time};
+
+/// A killed process keeps its port until the kernel has torn down its rings.
+const BIND_PATIENCE: Duration = Duration::from_secs(3);
+const BIND_RETRY: Duration = Duration::from_millis(20);
+const ACCEPT_RETRY: Duration = Duration::from_millis(200);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {host}:{port}: {source}; {}", advice(source))]
+pub struct ListenError {
+    host: String,
+    port: u16,
+    source: io::Error,
+}
+
+pub struct Listeners(Vec<Bound>);
+
+struct Bound {
+    socket: TcpListener,
+    address: SocketAddr,
+    endpoint: Endpoint,
+}
+
+/// Closes the listeners when it is dropped.
+pub struct Accepting {
+    _stop: oneshot::Sender<()>,
+}
+
+impl Listeners {
+    /// Clients that connect from now on wait in the kernel's queue until [`Listeners::accept`].
+    pub fn bind(config: &Config) -> Result<Self, ListenError> {
+        let bind = |listener: &Listener| {
+            bind(listener, config).map_err(|source| ListenError {
+                host: listener.host.clone(),
+                port: listener.port,
+                source,
+            })
+        };
+        config
+            .listeners
+            .iter()
+            .map(bind)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub fn endpoints(&self) -> Vec<Endpoint> {
+        self.0.iter().map(|bound| bound.endpoint.clone()).collect()
+    }
+
+    pub fn accept(self, control: &Executor, node: &Arc<Node>) -> Accepting {
+        let (stop, stopped) = oneshot::channel();
+        let node = node.clone();
+        control.submit(move || {
+            runtime::spawn(async move {
+                let all = async {
+                    drop(join_all(self.0.into_iter().map(|bound| deal(bound, &node))).await)
+                };
+                or(async { stopped.await.unwrap_or_default() }, all).await;
+            });
+        });
+        Accepting { _stop: stop }
+    }
+}
+
+impl fmt::Display for Listeners {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each = self
+            .0
+            .iter()
+            .map(|bound| format!("{}://{}", bound.endpoint.listener, bound.address));
+        formatter.write_str(&each.collect::<Vec<_>>().join(", "))
+    }
+}
+
+fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
+    let mut addresses = (listener.host.as_str(), listener.port)
+        .to_socket_addrs()?
+        .collect::<Vec<_>>();
+    // As Java does, for a name such as localhost that has both kinds.
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    let address = *addresses.first().ok_or(ErrorKind::AddrNotAvailable)?;
+    let deadline = Instant::now() + BIND_PATIENCE;
+    let socket = loop {
+        match net::listen(
+            address,
+            config.socket_send_buffer_bytes,
+            config.socket_receive_buffer_bytes,
+        ) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
+                std::thread::sleep(BIND_RETRY);
+            }
+            result => break result?,
+        }
+    };
+    let address = socket.local_addr()?;
+    let endpoint = Endpoint {
+        listener: listener.name.clone(),
+        host: listener.advertised_host.clone(),
+        port: listener.advertised_port.unwrap_or(address.port()),
+    };
+    Ok(Bound {
+        socket,
+        address,
+        endpoint,
+    })
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::AddrInUse => {
+            "stop the process that has this port, or choose another in listeners"
+        }
+        ErrorKind::PermissionDenied => "choose a port above 1023 in listeners",
+        _ => "name an address of this host in listeners",
+    }
+}
+
+async fn deal(bound: Bound, node: &Node) {
+    let listener: Arc<str> = bound.endpoint.listener.into();
+    let acceptor = Acceptor::new(bound.socket).unwrap_or_else(|error| runtime::halt(error));
+    for shard in node.shards.iter().cycle() {
+        match acceptor.accept().await {
+            Ok((stream, peer)) => {
+                let listener = listener.clone();
+                shard.submit(move || connection::start(stream, peer, listener));
+            }
+            Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!("cannot accept a connection on {}: {error}", bound.address);
+                time::sleep(ACCEPT_RETRY).await;
+            }
+        }
+        runtime::yield_if_needed().await;
+    }
+}

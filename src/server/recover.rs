@@ -1,0 +1,110 @@
+//! Runs recovery on all shards, and holds what it finds against the metadata.
+
+use std::path::PathBuf;
+
+use futures_util::future::try_join_all;
+
+use super::ServeError;
+use crate::broker::Node;
+use crate::metadata::Image;
+use crate::runtime::Executor;
+use crate::storage::{ClosedLog, Directories, Recovery, Run, StoreOptions};
+
+/// The folders and the metadata disagree in a way that no crash can explain.
+#[derive(Debug, thiserror::Error)]
+pub enum Mismatch {
+    #[error(
+        "{} holds a partition that the metadata does not have. Either the metadata folder is \
+         missing or out of date, and must be restored, or this folder was renamed or comes from \
+         elsewhere, and must be moved away",
+        .0.display()
+    )]
+    UnknownFolder(PathBuf),
+    #[error(
+        "the folder of partition {first} is missing, although it held records ({count} such in \
+         all). Restore it or, to begin those partitions again empty, start once with \
+         log.dirs.abandon.missing=true"
+    )]
+    MissingFolders { first: String, count: usize },
+}
+
+/// Gives the new run, and each shard's logs.
+pub async fn recover(
+    node: &Node,
+    control: &Executor,
+    directories: Directories,
+    image: &Image,
+    options: &StoreOptions,
+) -> Result<(Run, Vec<Vec<ClosedLog>>), ServeError> {
+    let shard_count = node.shards.len();
+    let (mut recovery, parts) = control
+        .call(move || Recovery::begin(directories, shard_count))
+        .await?;
+    // A shard takes its parts one after another, so that it stays within its memory.
+    let mut queues: Vec<Vec<_>> = node.shards.iter().map(|_| Vec::new()).collect();
+    for (index, part) in parts.into_iter().enumerate() {
+        queues[index % shard_count].push(part);
+    }
+    let work = node.shards.iter().zip(queues).map(|(shard, parts)| {
+        let options = options.clone();
+        shard.call(async move || -> Result<_, ServeError> {
+            let mut recovered = Vec::new();
+            for part in parts {
+                recovered.push(part.recover(&options).await?);
+            }
+            Ok(recovered)
+        })
+    });
+    try_join_all(work)
+        .await?
+        .into_iter()
+        .flatten()
+        .for_each(|part| recovery.add(part));
+
+    check_folders_are_known(&recovery, image)?;
+    match check_none_is_missing(&recovery, image) {
+        Err(Mismatch::MissingFolders { first, count }) if node.config.log_dirs_abandon_missing => {
+            tracing::warn!(
+                "giving up the records of {count} missing partitions, {first} among them"
+            );
+        }
+        result => result?,
+    }
+    let commit_file_bytes = options.commit_file_bytes;
+    let (run, logs, report) = control
+        .call(move || recovery.finish(commit_file_bytes))
+        .await?;
+    tracing::info!("{report}");
+    Ok((run, logs))
+}
+
+fn check_folders_are_known(recovery: &Recovery, image: &Image) -> Result<(), Mismatch> {
+    let is_known = |log: &&ClosedLog| {
+        let id = log.partition();
+        image.was_deleted(id.topic)
+            || image.topic_by_id(id.topic).is_some_and(|topic| {
+                topic.name == log.name().topic && (id.index.0 as usize) < topic.partitions.len()
+            })
+    };
+    match recovery.logs().iter().find(|log| !is_known(log)) {
+        Some(log) => Err(Mismatch::UnknownFolder(log.path().to_owned())),
+        None => Ok(()),
+    }
+}
+
+fn check_none_is_missing(recovery: &Recovery, image: &Image) -> Result<(), Mismatch> {
+    let mut missing = recovery.vanished_partitions().into_iter().filter_map(|id| {
+        Some(format!(
+            "{}-{}",
+            image.topic_by_id(id.topic)?.name,
+            id.index
+        ))
+    });
+    match missing.next() {
+        Some(first) => Err(Mismatch::MissingFolders {
+            first,
+            count: missing.count() + 1,
+        }),
+        None => Ok(()),
+    }
+}

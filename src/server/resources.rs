@@ -1,0 +1,59 @@
+//! Divides the host's cores, memory and files among the shards.
+
+use super::ServeError;
+use crate::broker;
+use crate::config::Config;
+use crate::runtime::{Executor, host};
+use crate::storage::StoreOptions;
+use crate::types::MIB;
+
+pub struct Resources {
+    /// The core of each shard.
+    cpus: Vec<usize>,
+    memory_bytes: usize,
+    open_files_max: u64,
+}
+
+impl Resources {
+    pub fn survey(config: &Config) -> Result<Self, ServeError> {
+        let allowed = host::allowed_cpus()
+            .map_err(|error| ServeError::Host("read the CPU affinity mask", error))?;
+        let usable = host::usable_cpu_count();
+        let shard_count = config.num_shards.unwrap_or(usable);
+        if shard_count > usable {
+            tracing::warn!(
+                "num.shards is {shard_count}, but only {usable} cores can be used; shards will share them"
+            );
+        }
+        let memory_bytes = config
+            .memory_bytes
+            .unwrap_or(host::memory_bytes() as usize / 4);
+        tracing::info!(
+            "Corelane {} starting as node {}, with {shard_count} shards and {} MiB of memory",
+            env!("CARGO_PKG_VERSION"),
+            config.node_id,
+            memory_bytes / MIB
+        );
+        Ok(Self {
+            cpus: allowed.into_iter().cycle().take(shard_count).collect(),
+            memory_bytes,
+            open_files_max: host::raise_open_files_limit(),
+        })
+    }
+
+    pub fn start_shards(&self) -> Result<Vec<Executor>, ServeError> {
+        let start = |(shard, &cpu)| Ok(Executor::start(&format!("shard-{shard}"), Some(cpu))?);
+        self.cpus.iter().enumerate().map(start).collect()
+    }
+
+    pub fn shard_memory_bytes(&self) -> usize {
+        self.memory_bytes / self.cpus.len()
+    }
+
+    /// Segments get half of the open files.
+    pub fn store_options(&self, config: &Config) -> StoreOptions {
+        let open_files = (self.open_files_max / 2 / self.cpus.len() as u64).clamp(1, 1 << 20);
+        let memory_bytes = broker::store_memory_bytes(self.shard_memory_bytes());
+        StoreOptions::new(config, memory_bytes, open_files as usize)
+    }
+}
