@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::{ClientError, Connection};
 use crate::protocol::{
-    CreatableTopic, CreatableTopicConfig, CreateTopicsRequest, DeleteTopicsRequest, ErrorCode,
-    InitProducerIdRequest, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
-    MetadataRequest, MetadataRequestTopic, MetadataResponse, Request,
+    CreatableTopic, CreatableTopicConfig, CreateTopicsRequest, ErrorCode, InitProducerIdRequest,
+    ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic, MetadataRequest,
+    MetadataRequestTopic, MetadataResponse, Request,
 };
 use crate::types::{
     NodeId, Offset, PartitionIndex, ProducerEpoch, ProducerId, Timestamp, TopicId, TopicName,

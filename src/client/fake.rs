@@ -90,7 +90,6 @@ impl State {
             ApiKey::CREATE_TOPICS => reply(frame, |request: CreateTopicsRequest| {
                 self.create(&request.topics[0])
             }),
-            ApiKey::DELETE_TOPICS => reply(frame, |_: DeleteTopicsRequest| self.delete()),
             ApiKey::LIST_OFFSETS => reply(frame, |request: ListOffsetsRequest| {
                 self.list_offsets(&request.topics[0])
             }),
@@ -156,18 +155,6 @@ impl State {
         }
         CreateTopicsResponse {
             topics: vec![result],
-            ..Default::default()
-        }
-    }
-
-    fn delete(&mut self) -> DeleteTopicsResponse {
-        let error_code = self.topic_error();
-        self.partitions.clear();
-        DeleteTopicsResponse {
-            responses: vec![DeletableTopicResult {
-                error_code,
-                ..Default::default()
-            }],
             ..Default::default()
         }
     }

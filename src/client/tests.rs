@@ -62,25 +62,24 @@ fn pipelined_requests_get_their_own_answers() {
 }
 
 #[test]
-fn a_topic_is_created_found_and_deleted() {
+fn a_topic_is_found_once_it_is_created() {
     let broker = FakeBroker::start();
     let mut client = Client::connect(&broker.address, TIMEOUT).unwrap();
-    client.create_topic(&orders()).unwrap();
-    assert_eq!(
-        client.create_topic(&orders()).unwrap_err().to_string(),
-        "creating topic orders: TOPIC_ALREADY_EXISTS (one is enough)"
-    );
-    let leader = Leader {
-        address: broker.address.clone(),
-        partitions: vec![PartitionIndex(0), PartitionIndex(1)],
-    };
-    assert_eq!(client.topic(&orders().name).unwrap().leaders, [leader]);
-    client.delete_topic(&orders().name).unwrap();
     let error = client.topic(&orders().name).unwrap_err();
     assert_eq!(
         error.to_string(),
         "topic orders: UNKNOWN_TOPIC_OR_PARTITION"
     );
+    client.create_topic(&orders()).unwrap();
+    assert_eq!(
+        client.create_topic(&orders()).unwrap_err().to_string(),
+        "creating topic orders: TOPIC_ALREADY_EXISTS (one is enough)"
+    );
+    let leader = cluster::Leader {
+        address: broker.address.clone(),
+        partitions: vec![PartitionIndex(0), PartitionIndex(1)],
+    };
+    assert_eq!(client.topic(&orders().name).unwrap().leaders, [leader]);
 }
 
 #[test]

@@ -4,7 +4,9 @@ use bytes::{BufMut, Bytes, BytesMut};
 
 use super::reader::Encoded;
 use super::{HEADER_BYTES, Header, Levels, codec, header, varint};
-use crate::types::{Compression, ProducerEpoch, ProducerId, Sequence, Timestamp, TimestampType};
+use crate::types::{Compression, Timestamp, TimestampType};
+#[cfg(test)]
+use crate::types::{ProducerEpoch, ProducerId, Sequence};
 
 /// Builds one batch, with base offset 0 and the producer's timestamps.
 pub struct BatchBuilder {

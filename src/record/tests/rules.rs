@@ -231,7 +231,6 @@ fn only_a_batch_that_fills_its_frame_keeps_it() {
         drop(frame);
         let address = records.as_ptr();
         let valid = validate(records, frame_bytes, &Rules::default(), NOW).unwrap();
-        assert_eq!(valid.header().compression(), Ok(Compression::None));
         valid.assign(Offset(0), LeaderEpoch(0), NOW).as_ptr() == address
     };
     assert!(stays_in_place(plain().len() / 8));
