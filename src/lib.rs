@@ -11,6 +11,8 @@ mod client;
 mod config;
 mod controller;
 mod kafka;
+#[cfg(test)]
+mod layers;
 mod metadata;
 mod partition;
 mod protocol;

@@ -1,18 +1,15 @@
 //! Threads that each run one glommio executor.
 
 use std::io;
-use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_lite::StreamExt;
 use glommio::{CpuSet, LocalExecutorBuilder, Placement, PoolPlacement};
 use rustix::process::{Resource, getrlimit};
 
-use super::{disk, task, time};
+use super::{disk, slice, task, time};
 use crate::types::KIB;
 
-/// How long a task queue runs before the executor looks at its rings and its other queues.
-const PREEMPT_INTERVAL: Duration = Duration::from_micros(250);
 /// Threads for the file operations that io_uring lacks. They sleep in the kernel, so several
 /// share the executor's core.
 const HELPER_THREADS: usize = 4;
@@ -67,16 +64,18 @@ impl Executor {
         let thread_name = name.to_owned();
         let run = move || match build(&thread_name, cpu) {
             Err(error) => drop(report.send(Err(error))),
-            Ok(executor) => executor.run(async move {
+            Ok(executor) => executor.run(slice::metered(async move {
                 task::create_queues();
                 disk::start_taking_back_loans();
-                let started = time::start_timer().map_err(resources);
+                let started = time::start_timer()
+                    .and_then(|()| slice::start())
+                    .map_err(resources);
                 drop(report.send(started));
                 while let Some(job) = inbox.next().await {
                     job();
                     task::yield_if_needed().await;
                 }
-            }),
+            })),
         };
         let builder = std::thread::Builder::new().name(name.to_owned());
         builder.spawn(run).map_err(resources)?;
@@ -121,7 +120,7 @@ fn build(name: &str, cpu: Option<usize>) -> Result<glommio::LocalExecutor, Start
     LocalExecutorBuilder::new(placement)
         .name(name)
         .io_memory(REGISTERED_BYTES)
-        .preempt_timer(PREEMPT_INTERVAL)
+        .preempt_timer(slice::GLOMMIO_PREEMPT_TIMER)
         .blocking_thread_pool_placement(helpers)
         .make()
         .map_err(|error| match io::Error::from(error) {

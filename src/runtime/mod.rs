@@ -10,6 +10,7 @@ pub mod host;
 pub mod net;
 #[cfg(test)]
 pub mod sim;
+mod slice;
 pub mod sync;
 mod task;
 #[cfg(test)]

@@ -6,6 +6,8 @@ use std::task::{Context, Poll};
 
 use glommio::{Latency, Shares, TaskQueueHandle};
 
+use super::slice;
+
 /// Against the 1,000 shares of the queue that serves requests.
 const BACKGROUND_SHARES: usize = 300;
 
@@ -32,13 +34,14 @@ pub fn spawn_background<T: 'static>(future: impl Future<Output = T> + 'static) -
     spawn_into(BACKGROUND.get(), future)
 }
 
-/// Lets other tasks run if this one has used up its slice.
+/// Lets I/O and other tasks in if the executor has been busy for a while. Nothing else interrupts
+/// a task, so every loop that can go on without waiting must call this.
 pub async fn yield_if_needed() {
     #[cfg(test)]
     if super::sim::current().is_some() {
         return futures_lite::future::yield_now().await;
     }
-    glommio::yield_if_needed().await;
+    slice::yield_if_spent().await;
 }
 
 pub(super) fn create_queues() {
@@ -55,7 +58,8 @@ fn spawn_into<T: 'static>(
     if let Some(world) = super::sim::current() {
         return Task(Handle::Simulated(world.spawn(future)));
     }
-    let task = glommio::spawn_local_into(future, queue).expect("task queues are never removed");
+    let task = glommio::spawn_local_into(slice::metered(future), queue)
+        .expect("task queues are never removed");
     Task(Handle::Real(task.detach()))
 }
 

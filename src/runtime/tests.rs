@@ -91,3 +91,46 @@ fn a_power_cut_keeps_what_was_synced_and_loses_or_tears_the_rest() {
             .all(|&n| n > 0)
     );
 }
+
+/// With glommio's preemption timer in use, an executor that lost its core at the wrong moment went
+/// to sleep with a job waiting.
+#[test]
+fn executors_that_fight_for_a_core_miss_no_wake_up() {
+    let cpu = super::host::allowed_cpus().unwrap()[0];
+    let start = |_| Executor::start("test", Some(cpu)).unwrap();
+    let [first, second, third] = [0, 1, 2].map(start);
+    let (done, finished) = std::sync::mpsc::channel();
+    let relay = first.call(async move || {
+        for _ in 0..1000 {
+            let hog = third.call(async || spin(Duration::from_micros(600)));
+            second.call(async || ()).await;
+            hog.await;
+        }
+        done.send(()).unwrap();
+    });
+    finished
+        .recv_timeout(Duration::from_secs(120))
+        .expect("an executor is stuck");
+    block_on(relay);
+}
+
+#[test]
+fn a_task_that_never_waits_lets_timers_and_background_tasks_run() {
+    let executor = Executor::start("test", None).unwrap();
+    block_on(executor.call(async || {
+        let done = std::rc::Rc::new(super::sync::Latch::default());
+        let in_background = done.clone();
+        super::spawn_background(async move {
+            time::sleep(Duration::from_millis(1)).await;
+            in_background.set();
+        });
+        while !done.is_set() {
+            super::yield_if_needed().await;
+        }
+    }));
+}
+
+fn spin(duration: Duration) {
+    let start = time::now();
+    while start.elapsed() < duration {}
+}
