@@ -1,9 +1,10 @@
 //! The code that Kafka's protocol has for each of the broker's errors.
 
-use crate::partition::PartitionError;
+use crate::partition::{PartitionError, SequenceError};
 use crate::protocol::ErrorCode;
 use crate::quorum::CommandError;
 use crate::record::BatchErrorKind;
+use crate::types::LeaderEpoch;
 
 pub fn code_of(error: &PartitionError) -> ErrorCode {
     match error {
@@ -19,9 +20,18 @@ pub fn code_of(error: &PartitionError) -> ErrorCode {
             BatchErrorKind::UnsupportedCompression => ErrorCode::UNSUPPORTED_COMPRESSION_TYPE,
         },
         PartitionError::Transactional => ErrorCode::INVALID_TXN_STATE,
+        PartitionError::NoTransactionalId => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        PartitionError::InvalidAcks(_) => ErrorCode::INVALID_REQUIRED_ACKS,
         PartitionError::NotEnoughReplicas { .. } => ErrorCode::NOT_ENOUGH_REPLICAS,
-        PartitionError::FencedProducer { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
-        PartitionError::OutOfSequence { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        PartitionError::Sequence { cause, .. } => match cause {
+            SequenceError::Fenced { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
+            SequenceError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        },
+        // A follower that names an epoch may know of an assignment that this broker has yet to see.
+        PartitionError::NotFollower { believed, .. } => match *believed {
+            LeaderEpoch::NONE => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+            _ => ErrorCode::UNKNOWN_LEADER_EPOCH,
+        },
         PartitionError::FencedLeaderEpoch { .. } => ErrorCode::FENCED_LEADER_EPOCH,
         PartitionError::UnknownLeaderEpoch { .. } => ErrorCode::UNKNOWN_LEADER_EPOCH,
         PartitionError::OffsetOutOfRange { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,

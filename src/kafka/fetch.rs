@@ -1,20 +1,23 @@
 //! Fetch: reads what is synced, and waits for more if asked to.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::fetch_session::{FetchSession, Key};
-use super::{Call, Handler, Reply, error};
-use crate::broker::{self, FetchLimits, Read, ReadRequest, TopicKey};
+use super::{Call, Handler, Reply, error, metadata};
+use crate::broker::{self, FetchLimits, Read, ReadRequest, Routed, TopicKey};
 use crate::partition::{PartitionError, ReadPosition};
 use crate::protocol::{
     Chunks, DivergingEpoch, ErrorCode, FetchPartition, FetchPartitionResponse, FetchRequest,
-    FetchResponse, FetchTopicResponse, Request,
+    FetchResponse, FetchTopicResponse, LeaderIdAndEpoch, NodeEndpoint, Request,
 };
-use crate::types::{Offset, TopicId};
+use crate::runtime::sync::Share;
+use crate::types::{LeaderEpoch, NodeId, Offset, TopicId};
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_WITH_LEADER_HINTS: i16 = 16;
 const READ_COMMITTED: i8 = 1;
 
 impl Handler for FetchRequest {
@@ -28,6 +31,7 @@ impl Handler for FetchRequest {
             wait_max: Duration::from_millis(at_least_zero(self.max_wait_ms) as u64),
         };
         let is_read_committed = self.isolation_level == READ_COMMITTED;
+        let replica = self.replica_id.max(self.replica_state.replica_id);
         let mut session = match update_session(self, call) {
             Ok(session) => session,
             Err(error_code) => {
@@ -37,9 +41,7 @@ impl Handler for FetchRequest {
                 });
             }
         };
-        let requests = route(&session, call);
-        let (reads, _memory) =
-            broker::fetch(call.broker, requests, limits, call.session.ending.wait()).await;
+        let (reads, _memory) = read(route(&session, replica, call), limits, call).await;
         let mut response = FetchResponse {
             session_id: session.id(),
             ..Default::default()
@@ -57,8 +59,9 @@ impl Handler for FetchRequest {
                 .expect("the topic was just added");
             topic
                 .partitions
-                .push(answer(key, read, is_read_committed, call.version));
+                .push(answer(key, read, is_read_committed, call));
         }
+        response.node_endpoints = hinted_leaders(&response, call);
         if session.id() != 0 {
             call.session.fetch_session.replace(Some(session));
         }
@@ -92,7 +95,7 @@ fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession,
             session.forget(&(key.clone(), index));
         }
     }
-    session.close_if_pointless();
+    session.close_if_pointless(epoch);
     Ok(session)
 }
 
@@ -100,19 +103,68 @@ fn read_request(partition: &FetchPartition) -> ReadRequest {
     ReadRequest {
         position: ReadPosition {
             offset: partition.fetch_offset,
-            current_leader_epoch: partition.current_leader_epoch,
+            current_leader_epoch: partition.current_leader_epoch.max(LeaderEpoch::NONE),
             last_fetched_epoch: partition.last_fetched_epoch,
         },
         bytes_max: at_least_zero(partition.partition_max_bytes),
     }
 }
 
-fn route(session: &FetchSession, call: Call<'_>) -> Vec<broker::Routed<ReadRequest>> {
+/// Consumers have negative replica ids, and no partition has a follower yet.
+fn route(session: &FetchSession, replica: NodeId, call: Call<'_>) -> Vec<Routed<ReadRequest>> {
     let (topics, shard_count) = (call.broker.topics(), call.broker.shard_count());
     let route = |((topic, index), request): (&Key, ReadRequest)| {
-        Ok((topics.find(topic)?.target(*index, shard_count)?, request))
+        let target = topics.find(topic)?.target(*index, shard_count)?;
+        if replica > NodeId::NONE {
+            let believed = request.position.current_leader_epoch;
+            return Err(PartitionError::NotFollower { replica, believed });
+        }
+        Ok((target, request))
     };
     session.requests().map(route).collect()
+}
+
+/// Partitions that do not exist do not cut short the wait for the others, or a consumer of a
+/// deleted topic would spin.
+async fn read(
+    requests: Vec<Routed<ReadRequest>>,
+    limits: FetchLimits,
+    call: Call<'_>,
+) -> (Vec<Result<Read, PartitionError>>, Share) {
+    let known = requests
+        .iter()
+        .filter(|request| request.is_ok())
+        .cloned()
+        .collect();
+    let (reads, memory) =
+        broker::fetch(call.broker, known, limits, call.session.ending.wait()).await;
+    let mut reads = reads.into_iter();
+    let merge =
+        |request: Routed<_>| request.and_then(|_| reads.next().expect("each request has a read"));
+    (requests.into_iter().map(merge).collect(), memory)
+}
+
+/// The addresses of the leaders that the partitions' answers name.
+fn hinted_leaders(response: &FetchResponse, call: Call<'_>) -> Vec<NodeEndpoint> {
+    let hints = response
+        .responses
+        .iter()
+        .flat_map(|topic| &topic.partitions)
+        .map(|answer| answer.current_leader.leader_id);
+    let leaders: BTreeSet<NodeId> = hints.filter(|&id| id != NodeId::NONE).collect();
+    if leaders.is_empty() {
+        return Vec::new();
+    }
+    metadata::brokers(call.broker.topics().image(), &call.session.listener)
+        .into_iter()
+        .filter(|broker| leaders.contains(&broker.node_id))
+        .map(|broker| NodeEndpoint {
+            node_id: broker.node_id,
+            host: broker.host,
+            port: broker.port,
+            rack: broker.rack,
+        })
+        .collect()
 }
 
 fn blank_topic(key: &TopicKey) -> FetchTopicResponse {
@@ -131,7 +183,7 @@ fn answer(
     key: Key,
     read: Result<Read, PartitionError>,
     is_read_committed: bool,
-    version: i16,
+    call: Call<'_>,
 ) -> FetchPartitionResponse {
     let blank = FetchPartitionResponse {
         partition_index: key.1,
@@ -154,12 +206,24 @@ fn answer(
             ..blank
         },
         Err(error) => FetchPartitionResponse {
-            error_code: match error {
-                PartitionError::Unreadable if version < FIRST_WITH_STORAGE_ERROR => {
+            error_code: match &error {
+                PartitionError::Unreadable if call.version < FIRST_WITH_STORAGE_ERROR => {
                     ErrorCode::NOT_LEADER_OR_FOLLOWER
                 }
-                error => error::code_of(&error),
+                error => error::code_of(error),
             },
+            current_leader: match error {
+                PartitionError::FencedLeaderEpoch { current, .. }
+                    if call.version >= FIRST_WITH_LEADER_HINTS =>
+                {
+                    LeaderIdAndEpoch {
+                        leader_id: call.broker.config().node_id,
+                        leader_epoch: current,
+                    }
+                }
+                _ => LeaderIdAndEpoch::default(),
+            },
+            aborted_transactions: error.is_unknown().then(Vec::new),
             high_watermark: Offset::NONE,
             ..blank
         },

@@ -98,9 +98,10 @@ impl FetchSession {
         self.partitions.remove(key);
     }
 
-    /// Ends a session that has no partitions, or more than there can be.
-    pub fn close_if_pointless(&mut self) {
-        if !(1..=PARTITIONS_MAX).contains(&self.partitions.len()) {
+    /// Ends a session that has forgotten its last partition, or has more than there can be.
+    pub fn close_if_pointless(&mut self, request_epoch: i32) {
+        let is_emptied = self.partitions.is_empty() && request_epoch != OPENING_EPOCH;
+        if is_emptied || self.partitions.len() > PARTITIONS_MAX {
             self.slot = None;
         }
     }

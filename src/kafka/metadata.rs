@@ -36,7 +36,7 @@ impl Handler for MetadataRequest {
         };
         for topic in topics
             .iter_mut()
-            .filter(|_| self.include_topic_authorized_operations)
+            .filter(|topic| self.include_topic_authorized_operations && topic.name.is_some())
         {
             topic.topic_authorized_operations = TOPIC_OPERATIONS;
         }
@@ -74,7 +74,11 @@ async fn look_up(
     call: Call<'_>,
 ) -> Vec<MetadataTopic> {
     let has_id = |topic: &MetadataRequestTopic| topic.topic_id != TopicId::ZERO;
-    if call.version < FIRST_WITH_TOPIC_IDS && wanted.iter().any(|t| has_id(t) || t.name.is_none()) {
+    let is_invalid = |topic: &MetadataRequestTopic| match has_id(topic) {
+        true => call.version < FIRST_WITH_TOPIC_IDS,
+        false => topic.name.is_none(),
+    };
+    if wanted.iter().any(is_invalid) {
         let refuse = |topic: MetadataRequestTopic| {
             failed(
                 ErrorCode::INVALID_REQUEST,
@@ -174,8 +178,12 @@ fn describe(topic: &Topic) -> MetadataTopic {
 }
 
 fn failed(error_code: ErrorCode, name: Option<String>, topic_id: TopicId) -> MetadataTopic {
+    let parsed = name
+        .as_ref()
+        .and_then(|name| name.parse::<TopicName>().ok());
     MetadataTopic {
         error_code,
+        is_internal: parsed.is_some_and(|name| name.is_internal()),
         name,
         topic_id,
         ..Default::default()

@@ -6,7 +6,7 @@ use super::{Call, Handler, Hangup, Reply, Response, error};
 use crate::broker::{self, Acks, Append, Routed};
 use crate::partition::{Appended, PartitionError};
 use crate::protocol::{
-    self, ErrorCode, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
+    self, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
     ProduceTopic, ProduceTopicResponse, Request,
 };
 use crate::record::ValidBatch;
@@ -29,16 +29,27 @@ impl Handler for ProduceRequest {
             responses: self.topic_data.iter().map(blank_response).collect(),
             ..Default::default()
         };
-        let acks = match self.acks {
-            -1 => Acks::All,
-            0 | 1 => Acks::Leader,
-            _ => {
-                partitions_of(&mut response)
-                    .for_each(|p| p.error_code = ErrorCode::INVALID_REQUIRED_ACKS);
-                return call.answer::<Self>(&response);
-            }
+        let acks = if self.acks == -1 {
+            Acks::All
+        } else {
+            Acks::Leader
         };
-        let batches = validate(self.topic_data, call).await;
+        let mut batches = validate(self.topic_data, call).await;
+        if self.transactional_id.is_none()
+            && batches
+                .iter()
+                .flatten()
+                .any(|(_, batch)| batch.header().is_transactional())
+        {
+            batches.fill_with(|| Err(PartitionError::NoTransactionalId));
+        } else if !(-1..=1).contains(&self.acks) {
+            let is_known =
+                |batch: &&mut Routed<_>| !batch.as_ref().is_err_and(PartitionError::is_unknown);
+            batches
+                .iter_mut()
+                .filter(is_known)
+                .for_each(|batch| *batch = Err(PartitionError::InvalidAcks(self.acks)));
+        }
         let cost =
             |batch: &Routed<ValidBatch>| OVERHEAD_BYTES + batch.as_ref().map_or(0, |b| b.1.len());
         let memory = call
@@ -131,6 +142,9 @@ fn fill(answer: &mut ProducePartitionResponse, result: Result<Appended, Partitio
         Err(error) => {
             answer.error_code = error::code_of(&error);
             answer.error_message = Some(error.to_string());
+            if let PartitionError::Sequence { start_offset, .. } = error {
+                answer.log_start_offset = start_offset;
+            }
             if let PartitionError::Batch(error) = error {
                 let blame = |record: &crate::record::RecordError| ProduceRecordError {
                     batch_index: record.batch_index,

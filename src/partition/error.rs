@@ -1,8 +1,9 @@
 //! Why an operation on one partition fails.
 
+use super::SequenceError;
 use crate::record::BatchError;
 use crate::storage::StorageError;
-use crate::types::{LeaderEpoch, Offset, ProducerEpoch, Sequence};
+use crate::types::{LeaderEpoch, NodeId, Offset};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PartitionError {
@@ -16,15 +17,22 @@ pub enum PartitionError {
     Batch(#[from] BatchError),
     #[error("this broker has no transactions yet")]
     Transactional,
+    #[error("the request has a transactional batch, and no transactional id")]
+    NoTransactionalId,
+    #[error("acks must be -1, 0 or 1, not {0}")]
+    InvalidAcks(i16),
     #[error("{in_sync} replicas are in sync, and min.insync.replicas is {needed}")]
     NotEnoughReplicas { in_sync: usize, needed: usize },
-    #[error("the batch has producer epoch {found}, and the producer has moved on to {current}")]
-    FencedProducer {
-        found: ProducerEpoch,
-        current: ProducerEpoch,
+    #[error("{cause}")]
+    Sequence {
+        cause: SequenceError,
+        start_offset: Offset,
     },
-    #[error("the batch starts at sequence {found}, and {expected} comes next")]
-    OutOfSequence { found: Sequence, expected: Sequence },
+    #[error("node {replica} is not a follower of this partition")]
+    NotFollower {
+        replica: NodeId,
+        believed: LeaderEpoch,
+    },
     #[error("leader epoch {believed} is over; the current one is {current}")]
     FencedLeaderEpoch {
         believed: LeaderEpoch,
@@ -45,6 +53,13 @@ pub enum PartitionError {
     Damaged,
     #[error("the partition's files cannot be read; the broker's log has the details")]
     Unreadable,
+}
+
+impl PartitionError {
+    /// Whether there is no such partition, as opposed to one that refuses.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown | Self::UnknownTopicId)
+    }
 }
 
 impl From<StorageError> for PartitionError {

@@ -10,6 +10,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 pub use self::error::PartitionError;
+pub use self::sequence::SequenceError;
 use self::sequence::Verdict;
 use crate::config::TopicConfig;
 use crate::metadata;
@@ -133,7 +134,12 @@ impl Partition {
         if header.is_transactional() {
             return Err(PartitionError::Transactional);
         }
-        let verdict = sequence::check(self.log.producer(header.producer_id()).as_deref(), header)?;
+        let start_offset = self.log.start_offset();
+        let verdict = sequence::check(self.log.producer(header.producer_id()).as_deref(), header)
+            .map_err(|cause| PartitionError::Sequence {
+            cause,
+            start_offset,
+        })?;
         let (base_offset, next_offset, appended_at) = match verdict {
             Verdict::Duplicate(first) => {
                 let next_offset = first.last_offset + 1;
@@ -157,7 +163,7 @@ impl Partition {
                 TimestampType::LogAppendTime => appended_at,
                 TimestampType::CreateTime => Timestamp::NONE,
             },
-            start_offset: self.log.start_offset(),
+            start_offset,
         })
     }
 

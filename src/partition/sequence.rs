@@ -1,9 +1,21 @@
 //! The check that makes a producer idempotent: each of its batches is stored once, in order.
 
-use super::{PartitionError, Result};
 use crate::record::BatchHeader;
 use crate::storage::{ProducedBatch, Producer};
-use crate::types::Sequence;
+use crate::types::{ProducerEpoch, Sequence};
+
+type Result<T> = std::result::Result<T, SequenceError>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SequenceError {
+    #[error("the batch has producer epoch {found}, and the producer has moved on to {current}")]
+    Fenced {
+        found: ProducerEpoch,
+        current: ProducerEpoch,
+    },
+    #[error("the batch starts at sequence {found}, and {expected} comes next")]
+    OutOfOrder { found: Sequence, expected: Sequence },
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -12,20 +24,19 @@ pub enum Verdict {
 }
 
 /// As in Kafka, a producer that the log does not know may start at any sequence, since its earlier
-/// batches may have expired.
+/// batches may have expired. So may one that has had no epoch yet.
 pub fn check(producer: Option<&Producer>, batch: BatchHeader<'_>) -> Result<Verdict> {
-    let Some(producer) = producer else {
+    if !batch.has_producer_id() {
         return Ok(Verdict::New);
-    };
-    let (found, current) = (batch.producer_epoch(), producer.epoch);
-    if found < current {
-        return Err(PartitionError::FencedProducer { found, current });
     }
-    let known = if found == current {
-        &producer.batches[..]
-    } else {
-        &[]
-    };
+    let found = batch.producer_epoch();
+    let current = producer.map_or(ProducerEpoch::NONE, |producer| producer.epoch);
+    if found < current {
+        return Err(SequenceError::Fenced { found, current });
+    }
+    let known = producer
+        .filter(|_| found == current)
+        .map_or(&[][..], |producer| &producer.batches);
     let is_same = |earlier: &&ProducedBatch| {
         earlier.last_sequence == batch.last_sequence()
             && earlier.last_offset_delta == batch.last_offset_delta()
@@ -37,8 +48,8 @@ pub fn check(producer: Option<&Producer>, batch: BatchHeader<'_>) -> Result<Verd
         .last()
         .map_or(Sequence(0), |last| last.last_sequence.advanced_by(1));
     match batch.base_sequence() {
-        found if found == expected => Ok(Verdict::New),
-        found => Err(PartitionError::OutOfSequence { found, expected }),
+        found if found == expected || current == ProducerEpoch::NONE => Ok(Verdict::New),
+        found => Err(SequenceError::OutOfOrder { found, expected }),
     }
 }
 
@@ -46,7 +57,7 @@ pub fn check(producer: Option<&Producer>, batch: BatchHeader<'_>) -> Result<Verd
 mod tests {
     use super::*;
     use crate::record::BatchBuilder;
-    use crate::types::{Compression, Offset, ProducerEpoch, ProducerId, Timestamp};
+    use crate::types::{Compression, Offset, ProducerId, Timestamp};
 
     /// Against a producer in epoch 1 whose last batch had two records, ending at `last_sequence`.
     fn verdict(last_sequence: i32, epoch: i16, base: i32, records: usize) -> Result<Verdict> {
@@ -74,7 +85,7 @@ mod tests {
 
     fn out_of_sequence(found: i32, expected: i32) -> Result<Verdict> {
         let (found, expected) = (Sequence(found), Sequence(expected));
-        Err(PartitionError::OutOfSequence { found, expected })
+        Err(SequenceError::OutOfOrder { found, expected })
     }
 
     #[test]
@@ -100,7 +111,7 @@ mod tests {
         assert_eq!(verdict(9, 2, 8, 2), out_of_sequence(8, 0));
         assert!(matches!(
             verdict(9, 0, 10, 1),
-            Err(PartitionError::FencedProducer { .. })
+            Err(SequenceError::Fenced { .. })
         ));
     }
 }
