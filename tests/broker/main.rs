@@ -1,0 +1,17 @@
+//! The real binary, seen from outside: through sockets, signals, its log and its directory.
+//!
+//! Messages and batches are encoded by the `kafka-protocol` crate or by hand, never by Corelane's
+//! own code. Where Kafka has an answer, the tests expect that of Kafka 4.4, except for the
+//! differences in `docs/compatibility.md`.
+
+mod connections;
+mod fetch;
+mod idempotence;
+mod lifecycle;
+mod long_poll;
+mod offsets;
+mod produce;
+mod sessions;
+mod support;
+mod topics;
+mod versions;
