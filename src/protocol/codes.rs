@@ -43,6 +43,7 @@ named_number! {
         API_VERSIONS = 18,
         CREATE_TOPICS = 19,
         DELETE_TOPICS = 20,
+        DELETE_RECORDS = 21,
         INIT_PRODUCER_ID = 22,
         OFFSET_FOR_LEADER_EPOCH = 23,
     }

@@ -5,6 +5,7 @@
 
 mod api_versions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod fetch;
 mod find_coordinator;
@@ -19,6 +20,7 @@ mod produce;
 
 pub use api_versions::*;
 pub use create_topics::*;
+pub use delete_records::*;
 pub use delete_topics::*;
 pub use fetch::*;
 pub use find_coordinator::*;

@@ -6,7 +6,8 @@ macro_rules! for_each_api {
         for_each_api!(@each $check, [$($oracle)?]:
             ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest FetchRequest
             FindCoordinatorRequest InitProducerIdRequest ListOffsetsRequest MetadataRequest
-            OffsetCommitRequest OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest)
+            OffsetCommitRequest OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest
+            DeleteRecordsRequest)
     };
     (@each $check:ident, []: $($request:ident)*) => {
         $($check::<crate::protocol::$request>();)*
