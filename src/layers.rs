@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 /// A module may use only those that come after it.
-const ORDER: [&str; 16] = [
+const ORDER: [&str; 17] = [
     "cli",
     "server",
     "bench",
     "kafka",
     "broker",
     "quorum",
+    "coordinator",
     "controller",
     "partition",
     "client",

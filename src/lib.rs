@@ -10,6 +10,7 @@ mod cli;
 mod client;
 mod config;
 mod controller;
+mod coordinator;
 mod kafka;
 #[cfg(test)]
 mod layers;

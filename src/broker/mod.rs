@@ -5,6 +5,7 @@
 //! knows a wire format.
 
 mod fetch;
+mod groups;
 mod memory;
 mod offsets;
 mod partitions;
@@ -21,6 +22,8 @@ use futures_util::future::join_all;
 use futures_util::lock::Mutex;
 
 pub use self::fetch::{FetchLimits, Read, ReadRequest, fetch};
+use self::groups::Coordinators;
+pub use self::groups::{commit_offsets, fetch_offsets};
 pub use self::memory::{Memory, store_memory_bytes};
 pub use self::offsets::{find_epoch_ends, find_offsets};
 use self::partitions::Partitions;
@@ -62,6 +65,7 @@ pub struct Broker {
     store: Rc<Store>,
     topics: RefCell<Rc<Topics>>,
     partitions: Partitions,
+    coordinators: Coordinators,
     producer_ids: Mutex<ProducerIdBlock>,
 }
 
@@ -86,7 +90,10 @@ impl Node {
     /// that its owner would refuse.
     pub async fn publish(&self, image: Image) {
         let for_owners = image.clone();
-        let own = async move |broker: Rc<Broker>| broker.partitions.follow(&broker, for_owners);
+        let own = async move |broker: Rc<Broker>| {
+            broker.partitions.follow(&broker, for_owners.clone());
+            broker.coordinators.follow(&broker, &for_owners);
+        };
         self.on_all_shards(own).await;
         let route = async move |broker: Rc<Broker>| {
             Rc::make_mut(&mut broker.topics.borrow_mut()).follow(&broker.node.config, image);
@@ -108,6 +115,7 @@ impl Broker {
             shard,
             store,
             topics: RefCell::default(),
+            coordinators: Coordinators::new(),
             producer_ids: Mutex::default(),
         };
         let is_first = CURRENT.with(|current| current.set(Rc::new(broker)).is_ok());
@@ -180,6 +188,7 @@ impl Broker {
 
     /// Writes every tail and stops the store. Every shard must have been drained.
     pub async fn close(&self) -> Result<LogCheckpoints, StorageError> {
+        self.coordinators.stop().await;
         self.store.close().await
     }
 }

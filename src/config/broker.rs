@@ -80,6 +80,26 @@ settings! {
         producer_id_expiration_ms: i64 = "producer.id.expiration.ms",
             default "86400000", Whole(1, INT_MAX);
 
+        /// The number of partitions that `__consumer_offsets` is created with.
+        offsets_topic_num_partitions: i32 = "offsets.topic.num.partitions",
+            default "50", Whole(1, super::PARTITIONS_PER_REQUEST_MAX as i64);
+
+        /// The `segment.bytes` that `__consumer_offsets` is created with.
+        offsets_topic_segment_bytes: usize = "offsets.topic.segment.bytes",
+            default "104857600", Whole(MIB as i64, INT_MAX);
+
+        /// The longest metadata of a committed offset. As in Kafka, it counts UTF-16 code units.
+        offset_metadata_max_bytes: usize = "offset.metadata.max.bytes",
+            default "4096", Whole(0, INT_MAX);
+
+        /// How long a group's offset is kept after it was committed.
+        offsets_retention_minutes: i64 = "offsets.retention.minutes",
+            default "10080", Whole(1, INT_MAX);
+
+        /// The time between two searches for expired offsets.
+        offsets_retention_check_interval_ms: u64 = "offsets.retention.check.interval.ms",
+            default "600000", Whole(1, LONG_MAX);
+
         /// The most disk space for each shard's commit log, which is at least two files. A
         /// checkpoint starts when half is used, so more means larger writes to the segments, and a
         /// longer recovery.

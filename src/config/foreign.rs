@@ -104,7 +104,6 @@ pub const NOT_BUILT: &[&str] = &[
     "max.request.partition.size.limit",
     "metadata.log.dir",
     "metadata.log.max.snapshot.interval.ms",
-    "offset.metadata.max.bytes",
     "offsets.",
     "producer.id.expiration.check.interval.ms",
     "quota.",

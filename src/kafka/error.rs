@@ -1,5 +1,6 @@
 //! The code that Kafka's protocol has for each of the broker's errors.
 
+use crate::coordinator::GroupError;
 use crate::partition::{PartitionError, SequenceError};
 use crate::protocol::ErrorCode;
 use crate::quorum::CommandError;
@@ -37,6 +38,20 @@ pub fn code_of(error: &PartitionError) -> ErrorCode {
         PartitionError::OffsetOutOfRange { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,
         PartitionError::Damaged => ErrorCode::CORRUPT_MESSAGE,
         PartitionError::Unreadable => ErrorCode::KAFKA_STORAGE_ERROR,
+    }
+}
+
+pub fn code_of_group(error: &GroupError) -> ErrorCode {
+    match error {
+        GroupError::InvalidGroupId => ErrorCode::INVALID_GROUP_ID,
+        GroupError::UnknownGroup => ErrorCode::GROUP_ID_NOT_FOUND,
+        GroupError::UnknownMember => ErrorCode::UNKNOWN_MEMBER_ID,
+        GroupError::UnknownPartition => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        GroupError::MetadataTooLarge => ErrorCode::OFFSET_METADATA_TOO_LARGE,
+        GroupError::BatchTooLarge => ErrorCode::INVALID_COMMIT_OFFSET_SIZE,
+        GroupError::NoOffsetsTopic | GroupError::Undecodable { .. } | GroupError::Log(_) => {
+            ErrorCode::COORDINATOR_NOT_AVAILABLE
+        }
     }
 }
 

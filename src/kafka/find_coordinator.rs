@@ -1,7 +1,7 @@
 //! FindCoordinator: this broker, for every group.
 //!
-//! There are no groups or transactions yet. A consumer with a `group.id` still looks for its
-//! coordinator, to ask for committed offsets, before it reads the partitions it assigned itself.
+//! A single node leads every partition of the offsets topic, so the answer need not wait for that
+//! topic to exist.
 
 use super::{Call, Handler, Reply, metadata};
 use crate::protocol::{

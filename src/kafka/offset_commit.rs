@@ -1,31 +1,86 @@
-//! OffsetCommit: refused, since there is nowhere to keep a group's offsets yet.
-//!
-//! Consumers commit by default, and some retry for ever when the connection is closed on them. An
-//! error that is not retried lets those that assign themselves partitions read and close.
+//! OffsetCommit: answered once the offsets are synced. No group has members yet.
 
-use super::{Call, Handler, Reply};
+use super::{Call, Handler, Reply, error};
+use crate::broker;
+use crate::coordinator::{Commit, GroupError, NewOffset};
 use crate::protocol::{
-    ErrorCode, OffsetCommitPartition, OffsetCommitPartitionResponse, OffsetCommitRequest,
-    OffsetCommitResponse, OffsetCommitTopicResponse,
+    ErrorCode, OffsetCommitPartitionResponse, OffsetCommitRequest, OffsetCommitResponse,
+    OffsetCommitTopic, OffsetCommitTopicResponse,
 };
+use crate::types::PartitionId;
+
+const FIRST_WITH_GROUP_ID_NOT_FOUND: i16 = 9;
+const FIRST_WITH_TOPIC_IDS: i16 = 10;
+const DEFAULT_RETENTION: i64 = -1;
 
 impl Handler for OffsetCommitRequest {
     async fn serve(self, call: Call<'_>) -> Reply {
-        let refuse = |partition: &OffsetCommitPartition| OffsetCommitPartitionResponse {
-            partition_index: partition.partition_index,
-            error_code: ErrorCode::UNSUPPORTED_VERSION,
+        let mut commit = Commit {
+            group: self.group_id,
+            generation: self.generation_id_or_member_epoch,
+            retention_ms: Some(self.retention_time_ms).filter(|&ms| ms != DEFAULT_RETENTION),
+            offsets: Vec::new(),
         };
-        let topics = self
-            .topics
-            .into_iter()
-            .map(|topic| OffsetCommitTopicResponse {
-                name: topic.name,
-                topic_id: topic.topic_id,
-                partitions: topic.partitions.iter().map(refuse).collect(),
-            });
+        let resolve = |topic| resolve(topic, &mut commit.offsets, call);
+        let mut topics: Vec<_> = self.topics.into_iter().map(resolve).collect();
+        if !commit.offsets.is_empty() {
+            let outcomes = broker::commit_offsets(call.broker, commit).await;
+            let answers = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+            let passed_on = answers.filter(|answer| answer.error_code == ErrorCode::NONE);
+            for (index, answer) in passed_on.enumerate() {
+                let outcome = outcomes.as_ref().and_then(|all| all[index].as_ref());
+                answer.error_code = match outcome {
+                    Ok(()) => ErrorCode::NONE,
+                    Err(GroupError::UnknownGroup)
+                        if call.version < FIRST_WITH_GROUP_ID_NOT_FOUND =>
+                    {
+                        ErrorCode::ILLEGAL_GENERATION
+                    }
+                    Err(error) => error::code_of_group(error),
+                };
+            }
+        }
         call.answer::<Self>(&OffsetCommitResponse {
-            topics: topics.collect(),
+            topics,
             ..Default::default()
         })
+    }
+}
+
+/// Refuses the partitions that do not exist, whatever the group will say, and adds the others to
+/// `offsets`.
+fn resolve(
+    topic: OffsetCommitTopic,
+    offsets: &mut Vec<NewOffset>,
+    call: Call<'_>,
+) -> OffsetCommitTopicResponse {
+    let topics = call.broker.topics();
+    let view = match call.version {
+        FIRST_WITH_TOPIC_IDS.. => topics.find_by_id(topic.topic_id),
+        _ => topics.find_by_name(&topic.name),
+    };
+    let mut answers = Vec::with_capacity(topic.partitions.len());
+    for partition in topic.partitions {
+        let index = partition.partition_index;
+        let added = view.clone().and_then(|view| {
+            view.target(index, call.broker.shard_count())?;
+            let topic = view.topic.id;
+            offsets.push(NewOffset {
+                partition: PartitionId { topic, index },
+                offset: partition.committed_offset,
+                leader_epoch: partition.committed_leader_epoch,
+                metadata: partition.committed_metadata.unwrap_or_default(),
+            });
+            Ok(())
+        });
+        answers.push(OffsetCommitPartitionResponse {
+            partition_index: index,
+            error_code: added.map_or_else(|error| error::code_of(&error), |()| ErrorCode::NONE),
+        });
+    }
+    OffsetCommitTopicResponse {
+        name: topic.name,
+        topic_id: topic.topic_id,
+        partitions: answers,
     }
 }

@@ -1,40 +1,150 @@
-//! OffsetFetch: no group has an offset, since none can be committed yet.
+//! OffsetFetch: a group's committed offsets.
+//!
+//! Each group and each offset is answered once, so that a small request cannot ask for a huge
+//! answer.
 
-use super::{Call, Handler, Reply};
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Call, Handler, Reply, error};
+use crate::broker::{self, Topics};
+use crate::coordinator::{CommittedOffset, FetchedOffsets};
 use crate::protocol::{
-    OffsetFetchGroupResponse, OffsetFetchPartitionResponse, OffsetFetchRequest,
+    ErrorCode, OffsetFetchGroupResponse, OffsetFetchPartitionResponse, OffsetFetchRequest,
     OffsetFetchResponse, OffsetFetchTopic, OffsetFetchTopicResponse,
 };
-use crate::types::Offset;
+use crate::runtime;
+use crate::types::{PartitionId, PartitionIndex, TopicId};
+
+const FIRST_WITH_GROUP_ERROR: i16 = 2;
+const FIRST_WITH_MANY_GROUPS: i16 = 8;
+const FIRST_WITH_TOPIC_IDS: i16 = 10;
 
 impl Handler for OffsetFetchRequest {
     async fn serve(self, call: Call<'_>) -> Reply {
-        let groups = self
-            .groups
-            .into_iter()
-            .map(|group| OffsetFetchGroupResponse {
-                group_id: group.group_id,
-                topics: uncommitted(group.topics),
-                ..Default::default()
-            });
-        call.answer::<Self>(&OffsetFetchResponse {
-            topics: uncommitted(self.topics),
-            groups: groups.collect(),
-            ..Default::default()
-        })
+        let mut response = OffsetFetchResponse::default();
+        if call.version < FIRST_WITH_MANY_GROUPS {
+            let group = fetch(self.group_id, self.topics, call).await;
+            (response.topics, response.error_code) = (group.topics, group.error_code);
+        }
+        let mut seen = HashSet::new();
+        for group in self.groups {
+            if seen.insert(group.group_id.clone()) {
+                let group = fetch(group.group_id, group.topics, call).await;
+                response.groups.push(group);
+            }
+            runtime::yield_if_needed().await;
+        }
+        call.answer::<Self>(&response)
     }
 }
 
-fn uncommitted(topics: Option<Vec<OffsetFetchTopic>>) -> Vec<OffsetFetchTopicResponse> {
-    let partition = |partition_index| OffsetFetchPartitionResponse {
-        partition_index,
-        committed_offset: Offset::NONE,
-        ..Default::default()
+async fn fetch(
+    group_id: String,
+    asked: Option<Vec<OffsetFetchTopic>>,
+    call: Call<'_>,
+) -> OffsetFetchGroupResponse {
+    let known = call.broker.topics();
+    let mut asked = asked.map(|asked| Asked::resolve(asked, &known, call.version));
+    let wanted = asked
+        .as_mut()
+        .map(|asked| std::mem::take(&mut asked.partitions));
+    let fetched = broker::fetch_offsets(call.broker, group_id.clone(), wanted).await;
+    let error_code = fetched
+        .as_ref()
+        .map_or_else(error::code_of_group, |_| ErrorCode::NONE);
+    let topics = match (fetched, asked) {
+        (Ok(offsets), None) => list(offsets, &known),
+        (Ok(offsets), Some(asked)) => asked.answer(offsets, error_code, call.version),
+        (Err(_), Some(asked)) if call.version < FIRST_WITH_GROUP_ERROR => {
+            asked.answer(FetchedOffsets::new(), error_code, call.version)
+        }
+        (Err(_), _) => Vec::new(),
     };
-    let topic = |topic: OffsetFetchTopic| OffsetFetchTopicResponse {
-        name: topic.name,
-        topic_id: topic.topic_id,
-        partitions: topic.partition_indexes.into_iter().map(partition).collect(),
+    OffsetFetchGroupResponse {
+        group_id,
+        topics,
+        error_code,
+    }
+}
+
+struct Asked {
+    /// Each with its id, if it exists.
+    topics: Vec<(OffsetFetchTopic, Option<TopicId>)>,
+    /// Those of the topics that exist.
+    partitions: Vec<PartitionId>,
+}
+
+impl Asked {
+    fn resolve(topics: Vec<OffsetFetchTopic>, known: &Topics, version: i16) -> Self {
+        let (mut seen, mut partitions) = (HashSet::new(), Vec::new());
+        let resolve = |mut asked: OffsetFetchTopic| {
+            let view = match version {
+                FIRST_WITH_TOPIC_IDS.. => known.find_by_id(asked.topic_id),
+                _ => known.find_by_name(&asked.name),
+            };
+            let id = view.ok().map(|view| view.topic.id);
+            if let Some(topic) = id {
+                let indexes = &mut asked.partition_indexes;
+                indexes.retain(|&index| seen.insert((topic, index)));
+                partitions.extend(indexes.iter().map(|&index| PartitionId { topic, index }));
+            }
+            (asked, id)
+        };
+        let topics = topics.into_iter().map(resolve).collect();
+        Self { topics, partitions }
+    }
+
+    /// An unknown name is a topic without offsets; only an unknown id is an error.
+    fn answer(
+        self,
+        mut offsets: FetchedOffsets,
+        error_code: ErrorCode,
+        version: i16,
+    ) -> Vec<OffsetFetchTopicResponse> {
+        let answer_topic = |(asked, id): (OffsetFetchTopic, Option<TopicId>)| {
+            let error_code = match (id, version) {
+                (None, FIRST_WITH_TOPIC_IDS..) => ErrorCode::UNKNOWN_TOPIC_ID,
+                _ => error_code,
+            };
+            let answer = |index| {
+                let found = id.and_then(|topic| offsets.remove(&PartitionId { topic, index }));
+                OffsetFetchPartitionResponse {
+                    error_code,
+                    ..describe(index, found.unwrap_or_default())
+                }
+            };
+            OffsetFetchTopicResponse {
+                name: asked.name,
+                topic_id: asked.topic_id,
+                partitions: asked.partition_indexes.into_iter().map(answer).collect(),
+            }
+        };
+        self.topics.into_iter().map(answer_topic).collect()
+    }
+}
+
+fn list(offsets: FetchedOffsets, known: &Topics) -> Vec<OffsetFetchTopicResponse> {
+    let mut by_topic: BTreeMap<TopicId, Vec<_>> = BTreeMap::new();
+    for (id, offset) in offsets {
+        let partitions = by_topic.entry(id.topic).or_default();
+        partitions.push(describe(id.index, offset));
+    }
+    let name = |(topic_id, partitions)| {
+        Some(OffsetFetchTopicResponse {
+            name: known.image().topic_by_id(topic_id)?.name.to_string(),
+            topic_id,
+            partitions,
+        })
     };
-    topics.into_iter().flatten().map(topic).collect()
+    by_topic.into_iter().filter_map(name).collect()
+}
+
+fn describe(index: PartitionIndex, committed: CommittedOffset) -> OffsetFetchPartitionResponse {
+    OffsetFetchPartitionResponse {
+        partition_index: index,
+        committed_offset: committed.offset,
+        committed_leader_epoch: committed.leader_epoch,
+        metadata: Some(committed.metadata),
+        error_code: ErrorCode::NONE,
+    }
 }

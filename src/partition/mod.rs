@@ -5,6 +5,7 @@
 
 mod error;
 mod sequence;
+mod service_log;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 pub use self::error::PartitionError;
 pub use self::sequence::SequenceError;
 use self::sequence::Verdict;
+pub use self::service_log::ServiceLog;
 use crate::config::TopicConfig;
 use crate::metadata;
 use crate::record::ValidBatch;

@@ -187,7 +187,7 @@ fn topics_are_created_described_and_deleted_in_every_version() {
 }
 
 #[test]
-fn a_group_has_a_coordinator_and_no_offsets_in_every_version() {
+fn a_group_has_a_coordinator_and_offsets_in_every_version() {
     let (_broker, mut client) = Broker::with_topic(1);
     for version in versions::<FindCoordinatorRequest>(&mut client) {
         let request = FindCoordinatorRequest::default();
@@ -205,15 +205,14 @@ fn a_group_has_a_coordinator_and_no_offsets_in_every_version() {
     for version in versions::<OffsetCommitRequest>(&mut client) {
         let topic = OffsetCommitRequestTopic::default()
             .with_name(name("t"))
-            .with_partitions(vec![OffsetCommitRequestPartition::default()]);
+            .with_partitions(vec![
+                OffsetCommitRequestPartition::default().with_committed_offset(7),
+            ]);
         let response = client.call(
             version,
             &OffsetCommitRequest::default().with_topics(vec![topic]),
         );
-        assert_eq!(
-            response.topics[0].partitions[0].error_code,
-            UnsupportedVersion.code()
-        );
+        assert_eq!(response.topics[0].partitions[0].error_code, OK);
     }
     for version in versions::<OffsetFetchRequest>(&mut client) {
         let request = OffsetFetchRequest::default();
@@ -231,7 +230,7 @@ fn a_group_has_a_coordinator_and_no_offsets_in_every_version() {
             let response = client.call(version, &request.with_groups(vec![group]));
             response.groups[0].topics[0].partitions[0].committed_offset
         };
-        assert_eq!(offset, -1, "v{version}");
+        assert_eq!(offset, 7, "v{version}");
     }
 }
 
@@ -242,15 +241,15 @@ const UNKNOWN_TO_THE_CRATE: &[(i16, i16, &str, &str)] = &[
     (2, 11, "00 ffffffff 00 02 0274 02 00000000 ffffffff ffffffffffffffff 00 00 00000000 00",
         "00 00000000 02 0274 02 00000000 0000 ffffffffffffffff 0000000000000001 00000000 00 00 00"),
     (8, 0, "000167 00000001 000174 00000001 00000000 0000000000000001 0000",
-        "00000001 000174 00000001 00000000 0023"),
+        "00000001 000174 00000001 00000000 0000"),
     (8, 1, "000167 ffffffff 0000 00000001 000174 00000001 00000000 0000000000000001 ffffffffffffffff 0000",
-        "00000001 000174 00000001 00000000 0023"),
+        "00000001 000174 00000001 00000000 0000"),
     (8, 10, "00 0267 ffffffff 01 00 02 ID 02 00000000 0000000000000001 ffffffff 01 00 00 00",
-        "00 00000000 02 ID 02 00000000 0023 00 00 00"),
+        "00 00000000 02 ID 02 00000000 0000 00 00 00"),
     (9, 0, "000167 00000001 000174 00000001 00000000",
-        "00000001 000174 00000001 00000000 ffffffffffffffff 0000 0000"),
+        "00000001 000174 00000001 00000000 0000000000000001 0000 0000"),
     (9, 10, "00 02 0267 00 ffffffff 02 ID 02 00000000 00 00 00 00",
-        "00 00000000 02 0267 02 ID 02 00000000 ffffffffffffffff ffffffff 01 0000 00 00 0000 00 00"),
+        "00 00000000 02 0267 02 ID 02 00000000 0000000000000001 ffffffff 01 0000 00 00 0000 00 00"),
     (18, 5, "00 0261 0231 00 ffffffff 00", "0000"),
     (19, 0, "00000001 000161 00000001 0001 00000000 00000000 00001000", "00000001 000161 0000"),
     (19, 1, "00000001 000162 00000001 0001 00000000 00000000 00001000 00", "00000001 000162 0000 ffff"),

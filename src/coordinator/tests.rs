@@ -1,0 +1,366 @@
+//! The coordinator over a log in memory, on the simulated runtime.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::groups::Groups;
+use super::records::{Marker, NamedPartition, OffsetRecord};
+use super::*;
+use crate::metadata::{self, Image, Topic};
+use crate::partition::ServiceLog;
+use crate::record::{self, BatchBuilder, BatchHeader};
+use crate::runtime::sim::Simulation;
+use crate::runtime::sync::Event;
+use crate::runtime::{self, time};
+use crate::storage::Fetched;
+use crate::types::seed::for_each_seed;
+use crate::types::{
+    Compression, KIB, LeaderEpoch, PartitionId, ProducerEpoch, ProducerId, Sequence, Timestamp,
+    Uuid,
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const PARTITIONS: i32 = 100;
+/// The low byte of a batch's attributes, and two of its bits.
+const FLAGS_AT: usize = 22;
+const TRANSACTIONAL: u8 = 0x10;
+const CONTROL: u8 = 0x20;
+
+#[derive(Default)]
+struct MemoryLog {
+    batches: RefCell<Vec<Bytes>>,
+    end: Cell<Offset>,
+    /// Nothing from here on is committed.
+    stalled_at: Cell<Option<Offset>>,
+    resumed: Event,
+}
+
+impl ServiceLog for Rc<MemoryLog> {
+    fn offsets(&self) -> Range<Offset> {
+        Offset(0)..self.end.get()
+    }
+
+    fn batch_bytes_max(&self) -> usize {
+        4 * KIB
+    }
+
+    fn append(&self, batch: Bytes, _: Timestamp) -> Result<Offset, PartitionError> {
+        assert!(batch.len() <= self.batch_bytes_max());
+        let (mut batch, base_offset) = (batch.to_vec(), self.end.get());
+        record::set_placement(&mut batch, base_offset, LeaderEpoch(0));
+        self.end.set(next_offset(&batch));
+        self.batches.borrow_mut().push(batch.into());
+        Ok(base_offset)
+    }
+
+    async fn read(&self, offset: Offset) -> Result<Fetched, PartitionError> {
+        let batches = self.batches.borrow();
+        let first = batches.iter().find(|batch| next_offset(batch) > offset);
+        Ok(Fetched {
+            next_offset: first.map_or(offset, |batch| next_offset(batch)),
+            chunks: first.into_iter().cloned().collect(),
+        })
+    }
+
+    async fn committed(&self, end: Offset) -> Result<(), PartitionError> {
+        let is_committed = || self.stalled_at.get().is_none_or(|stalled| end <= stalled);
+        self.resumed.until(is_committed).await;
+        Ok(())
+    }
+}
+
+fn next_offset(batch: &[u8]) -> Offset {
+    BatchHeader::parse(batch).unwrap().next_offset()
+}
+
+/// Appends a batch of producer 7 as Kafka might have, and a gap. Keys and values are hexadecimal.
+fn plant(log: &Rc<MemoryLog>, flags: u8, records: &[(&str, Option<&str>)]) {
+    let mut batch = BatchBuilder::new(Compression::None).producer(
+        ProducerId(7),
+        ProducerEpoch(0),
+        Sequence::NONE,
+    );
+    for (key, value) in records {
+        let value = value.map(hex);
+        batch.push(Timestamp(0), Some(&hex(key)), value.as_deref(), &[]);
+    }
+    let mut batch = batch.finish();
+    batch[FLAGS_AT] |= flags;
+    log.append(batch.freeze(), Timestamp(0)).unwrap();
+    log.end.set(log.end.get() + 3);
+}
+
+fn hex(digits: &str) -> Vec<u8> {
+    let digits = digits.replace(' ', "");
+    let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap();
+    (0..digits.len()).step_by(2).map(byte).collect()
+}
+
+/// The topic `t`, in one of its incarnations.
+fn topic(incarnation: u8) -> Arc<Topic> {
+    Arc::new(Topic {
+        id: Uuid([incarnation; 16]),
+        name: "t".parse().unwrap(),
+        overrides: BTreeMap::new(),
+        partitions: vec![metadata::Partition::default(); PARTITIONS as usize],
+    })
+}
+
+fn image(incarnation: u8) -> Image {
+    let mut image = Image::default();
+    let records = [metadata::Record::Topic(topic(incarnation))];
+    image.replay(1, &records).unwrap();
+    image
+}
+
+type Tested = Rc<Coordinator<Rc<MemoryLog>>>;
+
+/// Keeps offsets for ten minutes, and checks each minute.
+fn start(log: &Rc<MemoryLog>, incarnation: u8) -> Tested {
+    let config = Arc::new(Config {
+        offsets_retention_minutes: 10,
+        offsets_retention_check_interval_ms: 60_000,
+        ..Config::default()
+    });
+    let coordinator = Coordinator::new(PartitionIndex(0), log.clone(), config, image(incarnation));
+    let coordinator = Rc::new(coordinator);
+    let for_task = coordinator.clone();
+    runtime::spawn(async move { for_task.run().await });
+    coordinator
+}
+
+fn commit(group: &str, incarnation: u8, indexes: Range<i32>, offset: i64) -> Commit {
+    let new = |index| NewOffset {
+        partition: PartitionId {
+            topic: Uuid([incarnation; 16]),
+            index: PartitionIndex(index),
+        },
+        offset: Offset(offset),
+        leader_epoch: LeaderEpoch::NONE,
+        metadata: String::new(),
+    };
+    Commit {
+        group: group.into(),
+        generation: -1,
+        retention_ms: None,
+        offsets: indexes.map(new).collect(),
+    }
+}
+
+async fn offsets(coordinator: &Tested, group: &str) -> Vec<(i32, i64)> {
+    let fetched = coordinator.fetch(group, None).await.unwrap();
+    let pair = |(id, found): (PartitionId, CommittedOffset)| (id.index.0, found.offset.0);
+    fetched.into_iter().map(pair).collect()
+}
+
+fn simulate(test: impl AsyncFnOnce(Rc<MemoryLog>) + 'static) {
+    Simulation::new(0).run(async move { test(Rc::default()).await });
+}
+
+#[test]
+fn a_group_is_in_the_partition_that_kafka_chooses() {
+    // The last two have surrogates, and the hash that has no magnitude.
+    for (group, index) in [
+        ("", 0),
+        ("g", 3),
+        ("hello", 22),
+        ("my-group", 12),
+        ("😀", 49),
+        ("polygenelubricants", 0),
+    ] {
+        assert_eq!(partition_of(group, 50), PartitionIndex(index), "{group}");
+    }
+}
+
+#[test]
+fn every_version_of_kafkas_records_is_loaded_and_other_types_are_skipped() {
+    simulate(async |log| {
+        let key = |kind, index| format!("000{kind} 0001 67 0001 74 0000000{index}");
+        let (offset, at) = ("000000000000002a", "0000018bcfe56800");
+        let id = "01".repeat(16);
+        let values = [
+            (0, format!("0000 {offset} 0001 6d {at}")),
+            (1, format!("0001 {offset} 0001 6d {at} 7fffffffffffffff")),
+            (1, format!("0002 {offset} 0001 6d {at}")),
+            (1, format!("0003 {offset} 00000005 0001 6d {at}")),
+            (
+                1,
+                format!("0004 {offset} 00000005 02 6d {at} 01 00 10 {id}"),
+            ),
+            (1, format!("0004 {offset} 00000005 02 6d {at} 01 09 01 ff")),
+            (1, format!("0002 {offset} 0001 6d {at}")),
+        ];
+        for (index, (kind, value)) in values.iter().enumerate() {
+            plant(&log, 0, &[(&key(*kind, index), Some(value))]);
+        }
+        plant(&log, 0, &[]);
+        plant(&log, 0, &[("0002 0001 67", Some("ff")), ("7fff", None)]);
+        plant(&log, 0, &[(&key(1, 6), None), (&key(1, 7), None)]);
+
+        let fetched = start(&log, 1).fetch("g", None).await.unwrap();
+        let epochs = fetched.values().map(|found| found.leader_epoch.0);
+        assert_eq!(Vec::from_iter(epochs), [-1, -1, -1, 5, 5, 5]);
+        for found in fetched.values() {
+            assert_eq!((found.offset, &*found.metadata), (Offset(42), "m"));
+            assert_eq!(found.committed_at, Timestamp(1_700_000_000_000));
+        }
+        let of_successor = offsets(&start(&log, 2), "g").await;
+        assert_eq!(of_successor, [0, 1, 2, 3, 5].map(|index| (index, 42)));
+    });
+}
+
+#[test]
+fn a_transactions_offsets_count_once_committed_unless_a_later_record_replaced_them() {
+    simulate(async |log| {
+        let put = |flags, index: i32, offset: Option<i64>| {
+            let key = format!("0001 0001 67 0001 74 {index:08x}");
+            let value = offset.map(|offset| format!("0002 {offset:016x} 0000 0000018bcfe56800"));
+            plant(&log, flags, &[(&key, value.as_deref())]);
+        };
+        let end = |key| {
+            plant(
+                &log,
+                TRANSACTIONAL | CONTROL,
+                &[(key, Some("0000 00000000"))],
+            )
+        };
+        put(0, 0, Some(1));
+        (0..3).for_each(|index| put(TRANSACTIONAL, index, Some(2)));
+        put(0, 1, Some(3));
+        put(0, 2, None);
+        end("0000 0001");
+        put(TRANSACTIONAL, 0, Some(4));
+        end("0000 0000");
+        end("0000 0001");
+        put(TRANSACTIONAL, 0, Some(5));
+        assert_eq!(offsets(&start(&log, 1), "g").await, [(0, 2), (1, 3)]);
+    });
+}
+
+#[test]
+fn an_undecodable_record_makes_the_groups_unavailable_rather_than_old() {
+    simulate(async |log| {
+        let key = "0001 0001 67 0001 74 00000000";
+        plant(&log, 0, &[(key, Some("0003 00"))]);
+        let error = start(&log, 1).fetch("g", None).await.unwrap_err();
+        assert!(matches!(error, GroupError::Undecodable { .. }), "{error}");
+    });
+    assert!(Marker::decode(&[0, 0, 0]).is_err());
+}
+
+#[test]
+fn no_reply_tells_what_is_not_committed() {
+    simulate(async |log| {
+        let coordinator = start(&log, 1);
+        log.stalled_at.set(Some(Offset(0)));
+        for offset in [5, 6] {
+            let committing = coordinator.commit(commit("g", 1, 0..1, offset));
+            assert_eq!(time::timeout(MINUTE, committing).await, None);
+        }
+        assert_eq!(log.end.get(), Offset(2), "commits overlap");
+        let mut fetching = Box::pin(offsets(&coordinator, "g"));
+        assert_eq!(time::timeout(MINUTE, &mut fetching).await, None);
+        log.stalled_at.set(None);
+        log.resumed.notify();
+        assert_eq!(fetching.await, [(0, 6)]);
+    });
+}
+
+#[test]
+fn a_commit_that_does_not_fit_one_batch_changes_nothing() {
+    simulate(async |log| {
+        let coordinator = start(&log, 1);
+        let refused = coordinator.commit(commit("g", 1, 0..PARTITIONS, 5)).await;
+        assert_eq!(refused, Err(GroupError::BatchTooLarge));
+        assert_eq!(offsets(&coordinator, "g").await, []);
+        assert_eq!(log.end.get(), Offset(0));
+    });
+}
+
+#[test]
+fn expiry_leaves_nothing_in_memory_or_to_load() {
+    simulate(async |log| {
+        let coordinator = start(&log, 1);
+        // More than one step of a sweep, and than one batch of its tombstones.
+        for group in 0..60 {
+            let commit = commit(&group.to_string(), 1, 0..40, 5);
+            coordinator.commit(commit).await.unwrap();
+        }
+        time::sleep(9 * MINUTE).await;
+        assert_eq!(offsets(&coordinator, "7").await.len(), 40);
+        coordinator.commit(commit("7", 1, 3..4, 6)).await.unwrap();
+        time::sleep(3 * MINUTE).await;
+        assert_eq!(offsets(&coordinator, "7").await, [(3, 6)]);
+        time::sleep(9 * MINUTE).await;
+        assert_eq!(load::load(&log).await, Ok(Groups::default()));
+    });
+}
+
+#[test]
+fn a_sweep_goes_in_steps() {
+    let mut groups = Groups::default();
+    for number in 0..2500 {
+        let record = OffsetRecord {
+            group: number.to_string().into(),
+            partition: NamedPartition {
+                topic: "t".into(),
+                index: PartitionIndex(0),
+            },
+            value: Some(CommittedOffset::default()),
+        };
+        groups.replay(record, Offset(number), None);
+    }
+    let (mut next, mut counts) = (Some(Rc::from("")), Vec::new());
+    while let Some(first) = next {
+        let step = groups.sweep(&first, |_, _| true);
+        counts.push(step.tombstones.len());
+        next = step.next;
+    }
+    assert_eq!(counts, [1000, 1000, 500]);
+}
+
+#[test]
+fn offsets_follow_a_model_through_reloads_and_deletions() {
+    for_each_seed(20, |seed| {
+        Simulation::new(seed).run(async move {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (log, mut incarnation) = (Rc::default(), 1);
+            let mut coordinator = start(&log, incarnation);
+            let mut model: [BTreeMap<i32, i64>; 3] = Default::default();
+            for offset in 0..100 {
+                let group = rng.usize(..model.len());
+                match rng.u8(..10) {
+                    0 => {
+                        coordinator.stop();
+                        coordinator = start(&log, incarnation);
+                    }
+                    1 => {
+                        coordinator.follow(image(incarnation + 1), &[topic(incarnation)]);
+                        let late = commit("0", incarnation, 0..1, offset);
+                        let refused = vec![Err(GroupError::UnknownPartition)];
+                        assert_eq!(coordinator.commit(late).await, Ok(refused));
+                        (incarnation, model) = (incarnation + 1, Default::default());
+                    }
+                    _ => {
+                        let indexes = rng.i32(0..5)..rng.i32(5..10);
+                        model[group].extend(indexes.clone().map(|index| (index, offset)));
+                        let commit = Commit {
+                            // Such a record has no topic id.
+                            retention_ms: rng.bool().then_some(i64::MAX),
+                            ..commit(&group.to_string(), incarnation, indexes, offset)
+                        };
+                        coordinator.commit(commit).await.unwrap();
+                    }
+                }
+                let found = offsets(&coordinator, &group.to_string()).await;
+                assert_eq!(found, Vec::from_iter(model[group].clone()));
+            }
+        });
+    });
+}
