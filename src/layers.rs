@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 /// A module may use only those that come after it.
-const ORDER: [&str; 17] = [
+const ORDER: &[&str] = &[
     "cli",
     "server",
     "bench",
     "kafka",
+    "http",
     "broker",
     "quorum",
     "coordinator",
@@ -20,6 +21,7 @@ const ORDER: [&str; 17] = [
     "record",
     "runtime",
     "config",
+    "metrics",
     "types",
 ];
 /// Wire messages never reach these, so that another protocol can have a front door of its own.

@@ -11,10 +11,12 @@ mod client;
 mod config;
 mod controller;
 mod coordinator;
+mod http;
 mod kafka;
 #[cfg(test)]
 mod layers;
 mod metadata;
+mod metrics;
 mod partition;
 mod protocol;
 mod quorum;

@@ -11,7 +11,9 @@ use futures_util::future::select_all;
 
 use super::Broker;
 use super::route::{self, Owned, Results, Routed};
+use crate::metrics::{self, Counter};
 use crate::partition::{EpochEnd, Partition, PartitionError, ReadPosition};
+use crate::record;
 use crate::runtime::sync::{Event, Share};
 use crate::runtime::{self, time};
 use crate::storage::{Fetched, ReadLimit};
@@ -66,6 +68,7 @@ pub async fn fetch(
         let (reads, total_bytes) = read_all(broker, &requests, bytes_max).await;
         memory.resize(total_bytes);
         if !may_wait || total_bytes >= limits.bytes_min || !reads.iter().all(Read::is_at_end) {
+            reads.iter().flatten().for_each(count_fetched);
             return (reads, memory);
         }
         let seen = requests
@@ -79,6 +82,17 @@ pub async fn fetch(
             may_wait = false;
         })
         .await;
+    }
+}
+
+fn count_fetched(read: &Read) {
+    let batches = read.chunks.iter().flat_map(|chunk| record::batches(chunk));
+    for (header, batch) in batches.flatten() {
+        metrics::add(Counter::FetchedBytes, batch.len());
+        metrics::add(
+            Counter::FetchedRecords,
+            header.record_count().max(0) as usize,
+        );
     }
 }
 

@@ -5,6 +5,7 @@
 //! knows a wire format.
 
 mod fetch;
+mod figures;
 mod groups;
 mod memory;
 mod offsets;
@@ -22,6 +23,7 @@ use futures_util::future::join_all;
 use futures_util::lock::Mutex;
 
 pub use self::fetch::{FetchLimits, Read, ReadRequest, fetch};
+pub use self::figures::Figures;
 use self::groups::Coordinators;
 pub use self::groups::{commit_offsets, fetch_offsets};
 pub use self::memory::{Memory, store_memory_bytes};

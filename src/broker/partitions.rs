@@ -35,6 +35,10 @@ impl Partitions {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.owned.borrow().len()
+    }
+
     pub fn get(&self, id: PartitionId) -> Result<Rc<Partition>, PartitionError> {
         self.owned
             .borrow()

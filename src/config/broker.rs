@@ -4,11 +4,15 @@ use std::path::{Path, PathBuf};
 
 use super::given::Given;
 use super::node::{self, Node};
+use super::ported::{self, TOPIC_NUMBER};
 use super::syntax::{
-    Flag, INT_MAX, LONG_MAX, List, NODE_ID, Optional, OrMinusOne, PATH, Required, TEXT, UUID, Whole,
+    Flag, INT_MAX, LONG_MAX, List, NODE_ID, Optional, OrMinusOne, PATH, Parsed, Required, TEXT,
+    UUID, Whole,
 };
 use super::table::settings;
-use super::{ConfigError, Listener, TopicDefaults, Warning, foreign, listener, topic};
+use super::{
+    Address, ConfigError, Listener, Overrides, TopicDefaults, Warning, foreign, listener, topic,
+};
 use crate::types::{MIB, NodeId, Uuid};
 
 settings! {
@@ -27,8 +31,26 @@ settings! {
         log_dirs: Vec<PathBuf> = "log.dirs" ["log.dir"],
             default "./corelane-data", Required(List(PATH));
 
+        /// A directory for the commit logs alone, such as one on a disk of its own. If it is not
+        /// set, `commitlog` in the first data directory. It can be changed after a clean stop.
+        commitlog_dir: Option<PathBuf> = "commitlog.dir", default "", Optional(PATH);
+
+        /// The node's checkpoint file, which no start can do without. If it is not set,
+        /// `checkpoint` in the first data directory. A start moves the file when this changes.
+        checkpoint_file: Option<PathBuf> = "storeCheckpoint", default "", Optional(PATH);
+
+        /// The file that exists from a start until a clean stop; nothing else may remove it. If it
+        /// is not set, `abort` in the first data directory.
+        abort_file: Option<PathBuf> = "abortFile", default "", Optional(PATH);
+
+        /// Where `/healthz`, `/readyz` and `/metrics` are served; an empty value turns that off.
+        /// An empty host means every IPv4 interface, and with port 0 the kernel picks a port.
+        http_listener: Option<Address> = "http.listener",
+            default "127.0.0.1:8092", Optional(Parsed(Address::parse, "HOST:PORT"));
+
         /// Lets the node start although a data directory, or the folder of a partition that held
-        /// records, is missing. Those partitions begin again, empty. Set it for one start only.
+        /// records, is missing. Those partitions begin again, empty. It also gives up a missing
+        /// `commitlog.dir`, with the records that were only there. Set it for one start only.
         log_dirs_abandon_missing: bool = "log.dirs.abandon.missing", default "false", Flag;
 
         /// The number of threads that serve partitions. If it is not set, there is one for each
@@ -42,6 +64,19 @@ settings! {
 
         /// The number of partitions of a topic that is created without one.
         num_partitions: i32 = "num.partitions", default "1", Whole(1, INT_MAX);
+
+        /// From Jafka: replaces `num.partitions` for the topics named.
+        topic_partition_counts: Vec<(String, i32)> = "topic.partition.count.map",
+            default "", List(TOPIC_NUMBER);
+
+        /// From Jafka: the `flush.ms` that the topics named get when they are created without one.
+        topic_flush_intervals_ms: Vec<(String, i32)> = "topic.flush.intervals.ms",
+            default "", List(TOPIC_NUMBER);
+
+        /// From Jafka: the `retention.ms`, in hours, that the topics named get when they are
+        /// created without one.
+        topic_retention_hours: Vec<(String, i32)> = "topic.log.retention.hours",
+            default "", List(TOPIC_NUMBER);
 
         /// The replication factor of a topic that is created without one.
         default_replication_factor: i16 = "default.replication.factor",
@@ -165,6 +200,7 @@ impl Config {
         for text in overrides {
             given.add_override(text)?;
         }
+        warnings.extend(ported::translate(&mut given)?);
         warnings.extend(foreign::review(&given, &Vec::from_iter(known_names()))?);
 
         given.check(SETTINGS.iter().chain(node::SETTINGS))?;
@@ -181,6 +217,46 @@ impl Config {
         node.check_is_alone(config.node_id, &host_name, &given)?;
         Ok((config, warnings))
     }
+
+    /// The data directories, and then that of the commit logs if they have their own.
+    pub fn locked_directories(&self) -> Vec<PathBuf> {
+        Vec::from_iter(self.log_dirs.iter().chain(&self.commitlog_dir).cloned())
+    }
+
+    /// The files that settings put in places of their own.
+    pub fn moved_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.checkpoint_file.iter().chain(&self.abort_file)
+    }
+
+    pub fn make_paths_absolute(&mut self) -> std::io::Result<()> {
+        let others = [
+            &mut self.commitlog_dir,
+            &mut self.checkpoint_file,
+            &mut self.abort_file,
+        ];
+        for path in self.log_dirs.iter_mut().chain(others.into_iter().flatten()) {
+            *path = std::path::absolute(&path)?;
+        }
+        Ok(())
+    }
+
+    /// For a topic that is created without a number of partitions.
+    pub fn partition_count_of(&self, topic: &str) -> i32 {
+        number_of(&self.topic_partition_counts, topic).unwrap_or(self.num_partitions)
+    }
+
+    /// What a new topic of this name has, unless its creation says otherwise.
+    pub fn preset_overrides(&self, topic: &str) -> Overrides {
+        let presets = [
+            ("flush.ms", &self.topic_flush_intervals_ms, 1),
+            ("retention.ms", &self.topic_retention_hours, 3_600_000),
+        ];
+        let presets = presets.into_iter().filter_map(|(name, numbers, unit_ms)| {
+            let value_ms = i64::from(number_of(numbers, topic)?) * unit_ms;
+            Some((name.into(), value_ms.to_string()))
+        });
+        presets.collect()
+    }
 }
 
 impl Default for Config {
@@ -190,10 +266,17 @@ impl Default for Config {
     }
 }
 
+/// As with settings, the last that is given wins.
+fn number_of(numbers: &[(String, i32)], topic: &str) -> Option<i32> {
+    let (_, number) = numbers.iter().rfind(|(name, _)| name == topic)?;
+    Some(*number)
+}
+
 /// Every name under which a broker setting takes effect.
 fn known_names() -> impl Iterator<Item = &'static str> {
     let own = SETTINGS.iter().chain(node::SETTINGS);
     let topic_defaults = topic::SETTINGS.iter().flat_map(|setting| setting.synonyms);
     own.flat_map(|setting| setting.names())
         .chain(topic_defaults.copied())
+        .chain(ported::names())
 }

@@ -1,7 +1,7 @@
 //! Writes `docs/configuration.md` from the tables, and fails if the file differs.
 
 use super::table::Setting;
-use super::{PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX, broker, foreign, node, topic};
+use super::{PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX, broker, foreign, node, ported, topic};
 
 const INTRODUCTION: &str = "\
 # Configuration
@@ -34,6 +34,24 @@ To ignore these would leave open what they were meant to close, so they stop the
 are empty or ask for nothing (`ssl.client.auth=none`, for one). So does a client listener with any
 protocol but `PLAINTEXT`.";
 
+const PORTED: &str = "\
+These keep the meanings and units that they have there. One that is given together with our name
+for it must agree with that, or the start stops; an override wins over the file under either name.
+A `log.file.size` below 1 MiB is raised to that, with a warning. `storeCheckpoint`, `abortFile`,
+`log.dir` and Jafka's `topic.*` lists are in the broker's table above. What is not set has our
+default, not theirs.";
+
+fn ported_table() -> String {
+    let renamed = ported::RENAMED.iter().map(|setting| {
+        let (ours, values) = (setting.ours[0], setting.value.1);
+        format!("| `{}` | Sets `{ours}`, from {values}. |\n", setting.name)
+    });
+    let interpreted = ported::INTERPRETED.iter();
+    let interpreted = interpreted.map(|(name, meaning)| format!("| `{name}` | {meaning} |\n"));
+    let rows = String::from_iter(renamed.chain(interpreted));
+    format!("| setting | meaning |\n| --- | --- |\n{rows}")
+}
+
 fn page() -> String {
     let refused = foreign::REFUSED.iter();
     let refused = refused.map(|(feature, names)| format!("| {feature} | {} |\n", list(names)));
@@ -49,6 +67,10 @@ fn page() -> String {
         format!(
             "### Not acted on yet\n\n{STORED}\n\n{}",
             topic_table(topic::STORED)
+        ),
+        format!(
+            "## RocketMQ's and Jafka's settings\n\n{PORTED}\n\n{}",
+            ported_table()
         ),
         format!(
             "## Fixed limits\n\nA cluster has at most {PARTITIONS_MAX} partitions, and one request \

@@ -61,6 +61,12 @@ pub enum Warning {
         name: String,
         earlier_line: usize,
     },
+    /// What became of another broker's setting. `text` completes "NAME ...".
+    Ported {
+        origin: Origin,
+        name: &'static str,
+        text: String,
+    },
     /// Kafka's settings for parts that Corelane's design does without.
     Meaningless(Vec<String>),
     NotBuilt(Vec<String>),
@@ -87,6 +93,7 @@ impl fmt::Display for Warning {
                 formatter,
                 "{origin}: {name} replaces its value from line {earlier_line}"
             ),
+            Self::Ported { origin, name, text } => write!(formatter, "{origin}: {name} {text}"),
             Self::Meaningless(names) => write!(
                 formatter,
                 "ignoring Kafka settings that mean nothing to Corelane: {}",

@@ -185,7 +185,10 @@ pub fn nearest_among(
         return None;
     }
     let name = name.to_ascii_lowercase().replace(['_', '-'], ".");
-    let distances = candidates.map(|candidate| (strsim::osa_distance(&name, candidate), candidate));
+    let distances = candidates.map(|candidate| {
+        let edits = strsim::osa_distance(&name, &candidate.to_ascii_lowercase());
+        (edits, candidate)
+    });
     let (edits, nearest) = distances.min()?;
     (edits <= (name.len() / 4).max(3)).then_some(nearest)
 }

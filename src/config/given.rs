@@ -76,6 +76,28 @@ impl Given {
         self.0.get(name).map(|(value, _)| value.as_str())
     }
 
+    pub fn origin(&self, name: &str) -> Origin {
+        (self.0.get(name)).map_or(Origin::Default, |(_, origin)| origin.clone())
+    }
+
+    /// Sets `name` as if that had been done where `source` was given.
+    pub fn derive(&mut self, name: &str, value: String, source: &str) {
+        self.0.insert(name.into(), (value, self.origin(source)));
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// `text` completes "NAME ...".
+    pub fn note(&self, name: &'static str, text: impl Into<String>) -> Warning {
+        Warning::Ported {
+            origin: self.origin(name),
+            name,
+            text: text.into(),
+        }
+    }
+
     pub fn text_of(&self, setting: &Setting) -> Option<&str> {
         setting.names().find_map(|name| self.get(name))
     }

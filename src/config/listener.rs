@@ -48,7 +48,7 @@ impl Address {
         self.host.parse().ok()
     }
 
-    fn is_wildcard(&self) -> bool {
+    pub(super) fn is_wildcard(&self) -> bool {
         self.ip().is_some_and(|ip| ip.is_unspecified())
     }
 

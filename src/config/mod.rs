@@ -11,6 +11,7 @@ mod foreign;
 mod given;
 mod listener;
 mod node;
+mod ported;
 mod properties;
 mod syntax;
 mod table;
@@ -21,7 +22,7 @@ mod topic_defaults;
 
 pub use broker::Config;
 pub use error::{ConfigError, Warning};
-pub use listener::Listener;
+pub use listener::{Address, Listener};
 pub use topic::TopicConfig;
 pub use topic_defaults::{InvalidTopicConfig, Overrides, TopicDefaults};
 

@@ -303,3 +303,91 @@ fn a_bad_topic_setting_is_refused_but_never_breaks_a_stored_topic() {
         assert_eq!(defaults.resolve(&own), TopicConfig::default());
     }
 }
+
+#[test]
+fn ported_settings_mean_what_ours_do() {
+    let cases = [
+        (
+            "storePathRootDir=/s\nstorePathCommitLog=/c",
+            "log.dirs=/s\ncommitlog.dir=/c",
+        ),
+        ("fileReservedTime=48", "log.retention.hours=48"),
+        (
+            "fileReservedTime=1\nlog.retention.minutes=60",
+            "log.retention.hours=1",
+        ),
+        ("flushDiskType=SYNC_FLUSH", ""),
+        ("flushDiskType=ASYNC_FLUSH", "log.flush.interval.ms=500"),
+        (
+            "flushDiskType=ASYNC_FLUSH\nlog.flush.interval=9",
+            "log.flush.interval.messages=9",
+        ),
+        ("brokerid=0\nbroker.id=0", "node.id=0"),
+        ("log.file.size=536870912", "log.segment.bytes=536870912"),
+        ("log.file.size=100", "log.segment.bytes=1048576"),
+        ("log.retention.size=7", "log.retention.bytes=7"),
+        ("log.default.flush.interval.ms=7", "log.flush.interval.ms=7"),
+        (
+            "log.cleanup.interval.mins=2",
+            "log.retention.check.interval.ms=120000",
+        ),
+        (
+            "hostname=far\nport=7",
+            "listeners=:7\nadvertised.listeners=far:0",
+        ),
+        ("port=7\nlisteners=near:8", "listeners=near:8"),
+    ];
+    for (theirs, ours) in cases {
+        let (config, warnings) = load(theirs, &[]).unwrap();
+        assert_eq!(config, load(ours, &[]).unwrap().0, "{theirs}");
+        assert!(!warnings.concat().contains("unknown"), "{warnings:?}");
+    }
+    let node_id = |text, overrides| load(text, overrides).unwrap().0.node_id.0;
+    assert_eq!(node_id("brokerid=2", &["node.id=3"]), 3);
+    assert_eq!(node_id("broker.id=2", &["brokerid=3"]), 3);
+
+    let (_, notes) = load("storePathIndex=/i\nstorepathrootdir=/s", &[]).unwrap();
+    assert!(notes[0].starts_with("file, line 1: storePathIndex will hold the key indexes"));
+    assert!(notes[1].ends_with("did you mean storePathRootDir?"));
+}
+
+#[test]
+fn a_ported_setting_that_is_wrong_or_contradicted_is_refused_under_its_own_name() {
+    let cases = [
+        (
+            "storePathRootDir=/a\nlog.dir=/b",
+            "log.dir is \"/b\" (file, line 2)",
+        ),
+        ("storePathCommitLog=/a,/b", "one path"),
+        (
+            "fileReservedTime=72\nlog.retention.ms=72",
+            "sets the same thing",
+        ),
+        ("fileReservedTime=3d", "hours"),
+        ("flushDiskType=sync", "SYNC_FLUSH or ASYNC_FLUSH"),
+        (
+            "flushDiskType=SYNC_FLUSH\nlog.flush.interval=9",
+            "put syncs off",
+        ),
+        (
+            "flushDiskType=ASYNC_FLUSH\nlog.flush.interval=1",
+            "before every answer",
+        ),
+        ("port=65536", "to 65535"),
+        ("hostname=0.0.0.0", "can reach"),
+        ("topic.partition.count.map=a:0", "TOPIC:NUMBER"),
+    ];
+    for (text, cause) in cases {
+        let (error, (name, _)) = (load(text, &[]).unwrap_err(), text.split_once('=').unwrap());
+        assert!(
+            error.starts_with(&format!("file, line 1: {name} ")) && error.contains(cause),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn the_sample_file_loads_without_a_warning() {
+    let (_, warnings) = Config::load(Some("tuning/corelane.properties".as_ref()), &[]).unwrap();
+    assert_eq!(warnings, []);
+}

@@ -127,6 +127,13 @@ impl TopicDefaults {
         all
     }
 
+    /// Whether a topic with these overrides asks to be acknowledged before its syncs.
+    pub fn relaxes(&self, overrides: &Overrides) -> bool {
+        let number = |name| self.effective(setting(name)?, overrides).value.parse().ok();
+        let [messages, ms] = ["flush.messages", "flush.ms"].map(|n| number(n).unwrap_or(i64::MAX));
+        messages.min(ms) < i64::MAX && messages > 1 && ms > 0
+    }
+
     fn effective<'a>(&'a self, setting: &Setting, overrides: &'a Overrides) -> TopicSetting<'a> {
         let overridden = overrides.get(setting.name).map(|value| value.trim());
         let overridden = overridden.filter(|value| (setting.accepts)(value));
@@ -145,7 +152,7 @@ impl TopicDefaults {
 
 /// Converts a broker setting in hours or minutes to milliseconds. Zero and -1 mean the same in any
 /// unit, and what is not a number is left for the setting to refuse.
-fn in_topic_units(name: &str, text: &str) -> String {
+pub(super) fn in_topic_units(name: &str, text: &str) -> String {
     let unit_ms = match name.rsplit('.').next() {
         Some("hours") => 3_600_000,
         Some("minutes") => 60_000,

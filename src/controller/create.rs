@@ -41,7 +41,7 @@ impl NewTopic {
     fn partition_count(&self, config: &Config) -> usize {
         let count = match self.num_partitions {
             _ if !self.assignments.is_empty() => return self.assignments.len(),
-            count if count == i32::from(UNSET) => config.num_partitions,
+            count if count == i32::from(UNSET) => config.partition_count_of(&self.name),
             count => count,
         };
         count.try_into().unwrap_or(0)
@@ -93,7 +93,7 @@ fn check(
     rng: &mut Rng,
 ) -> Result<Topic, TopicError> {
     let name = check_name(image, &new.name)?;
-    let overrides = check_configs(config, &new.configs)?;
+    let overrides = check_configs(config, new)?;
     let partitions = place(image, config, new, rng)?;
     let total = image.partition_count() + partitions.len();
     if total > PARTITIONS_MAX {
@@ -119,12 +119,9 @@ fn check_name(image: &Image, name: &str) -> Result<TopicName, TopicError> {
     }
 }
 
-fn check_configs(
-    config: &Config,
-    given: &[(String, Option<String>)],
-) -> Result<Overrides, TopicError> {
-    let mut overrides = Overrides::new();
-    for (name, value) in given {
+fn check_configs(config: &Config, new: &NewTopic) -> Result<Overrides, TopicError> {
+    let mut overrides = config.preset_overrides(&new.name);
+    for (name, value) in &new.configs {
         let value = value
             .clone()
             .ok_or_else(|| TopicError::NullConfig(name.clone()))?;

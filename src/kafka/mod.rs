@@ -27,6 +27,7 @@ use bytes::Bytes;
 
 use self::fetch_session::FetchSession;
 use crate::broker::Broker;
+use crate::metrics;
 use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, RequestFrame};
 use crate::runtime::Task;
 use crate::runtime::sync::{Latch, Share};
@@ -180,6 +181,7 @@ async fn serve<R: Handler>(request: Request, session: &Session) -> Result<Reply,
     if !R::SERVED.contains(&call.version) {
         return Err(request.unsupported());
     }
+    metrics::count_request(R::KEY.0);
     let body: R = request.frame.body()?;
     // A batch that is then the frame's only user can be appended without a copy.
     drop(request);

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
-use super::Chunks;
 use super::wire::{Prefix, Version, Wire};
+use super::{Chunks, ErrorCode};
 use crate::types::KIB;
 
 /// Below this, a copy costs less than two more entries in a vectored write.
@@ -19,6 +19,8 @@ pub struct Encoder {
     buffer: Vec<u8>,
     /// Each large piece, with the position in `buffer` at which it belongs.
     links: Vec<(usize, Bytes)>,
+    /// The errors among the codes that were written.
+    pub(super) errors: Vec<ErrorCode>,
 }
 
 impl Encoder {
@@ -27,6 +29,7 @@ impl Encoder {
             version,
             buffer: Vec::with_capacity(INITIAL_BYTES),
             links: Vec::new(),
+            errors: Vec::new(),
         }
     }
 

@@ -77,6 +77,7 @@ pub fn encode_request<R: Request>(header: &RequestHeader, request: &R) -> Chunks
     })
 }
 
+/// Also counts the response's errors: this is the one place that sees them all, whatever its shape.
 pub fn encode_response<R: Request>(
     correlation_id: i32,
     version: i16,
@@ -89,6 +90,9 @@ pub fn encode_response<R: Request>(
             encoder.tagged_field_count(0);
         }
         response.encode(encoder);
+        for code in &encoder.errors {
+            crate::metrics::count_error(R::KEY.0, code.0);
+        }
     })
 }
 

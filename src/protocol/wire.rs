@@ -89,9 +89,24 @@ macro_rules! newtypes {
     )*};
 }
 
-newtypes!(ApiKey, ErrorCode);
+newtypes!(ApiKey);
 newtypes!(LeaderEpoch, NodeId, Offset, PartitionIndex, Timestamp);
 newtypes!(ProducerEpoch, ProducerId, Sequence);
+
+impl Wire for ErrorCode {
+    #[inline]
+    fn encode(&self, encoder: &mut Encoder) {
+        if self.is_error() {
+            encoder.errors.push(*self);
+        }
+        self.0.encode(encoder);
+    }
+
+    #[inline]
+    fn decode(decoder: &mut Decoder<'_>) -> Result<Self, DecodeError> {
+        Wire::decode(decoder).map(Self)
+    }
+}
 
 impl Wire for bool {
     #[inline]

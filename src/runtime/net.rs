@@ -14,6 +14,8 @@ use bytes::BytesMut;
 use glommio::io::PollableFd;
 use socket2::{Domain, SockRef, Type};
 
+use crate::metrics::{self, Counter};
+
 const BACKLOG: i32 = 4096;
 
 /// Opens a listening socket that no other process can share. Buffer sizes, where given, pass on to
@@ -101,6 +103,7 @@ impl Socket {
         };
         // SAFETY: the kernel has written `count` bytes at the start of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + count) };
+        metrics::add(Counter::ReceivedBytes, count);
         self.drained.set(count < limit);
         self.last_transfer.set(Instant::now());
         Ok(count)
@@ -128,7 +131,7 @@ impl Socket {
                 }
                 result => {
                     self.last_transfer.set(Instant::now());
-                    return result;
+                    return result.inspect(|&count| metrics::add(Counter::SentBytes, count));
                 }
             }
         }

@@ -115,6 +115,10 @@ impl Budget {
         Self::new(usize::MAX)
     }
 
+    pub fn limit(&self) -> usize {
+        self.0.limit
+    }
+
     pub fn used(&self) -> usize {
         self.0.used.get()
     }

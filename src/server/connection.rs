@@ -15,6 +15,7 @@ use super::frames::{FrameError, FrameReader};
 use super::replies::{Replies, SendError};
 use crate::broker::Broker;
 use crate::kafka::{Hangup, Reply, Request, Session};
+use crate::metrics::{self, Counter};
 use crate::runtime::net::Socket;
 use crate::runtime::{self, time};
 
@@ -46,6 +47,7 @@ struct Connection {
 /// Serves `stream` on the current shard.
 pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
     let broker = Broker::current();
+    metrics::add(Counter::Connections, 1);
     let counted = broker.connections.charge(1);
     runtime::spawn(async move {
         let end = match Socket::new(stream) {
@@ -68,6 +70,7 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
                 tracing::debug!("closed the connection from {peer}: {end}")
             }
             End::Frame(_) | End::Hangup(_) => {
+                metrics::add(Counter::Hangups, 1);
                 tracing::warn!("closed the connection from {peer}: {end}")
             }
         }

@@ -15,7 +15,7 @@ use futures_util::future::join_all;
 
 use super::connection;
 use crate::broker::Node;
-use crate::config::{Config, Listener};
+use crate::config::{Address, Config, Listener};
 use crate::metadata::Endpoint;
 use crate::runtime::net::{self, Acceptor};
 use crate::runtime::{self, Executor, time};
@@ -26,8 +26,12 @@ const BIND_RETRY: Duration = Duration::from_millis(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {host}:{port}: {source}; {}", advice(source))]
+#[error(
+    "cannot listen on {host}:{port}: {source}; {} in {setting}",
+    advice(source)
+)]
 pub struct ListenError {
+    setting: &'static str,
     host: String,
     port: u16,
     source: io::Error,
@@ -51,6 +55,7 @@ impl Listeners {
     pub fn bind(config: &Config) -> Result<Self, ListenError> {
         let bind = |listener: &Listener| {
             bind(listener, config).map_err(|source| ListenError {
+                setting: "listeners",
                 host: listener.host.clone(),
                 port: listener.port,
                 source,
@@ -93,15 +98,32 @@ impl fmt::Display for Listeners {
     }
 }
 
-fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
-    let mut addresses = (listener.host.as_str(), listener.port)
-        .to_socket_addrs()?
-        .collect::<Vec<_>>();
+/// Opens `http.listener`, unless that is turned off.
+pub fn bind_http(config: &Config) -> Result<Option<TcpListener>, ListenError> {
+    let Some(Address { host, port }) = &config.http_listener else {
+        return Ok(None);
+    };
+    let host = if host.is_empty() { "0.0.0.0" } else { host };
+    let socket = open(host, *port, config).and_then(|socket| {
+        let address = socket.local_addr()?;
+        tracing::info!("health and metrics are at http://{address}");
+        Ok(Some(socket))
+    });
+    socket.map_err(|source| ListenError {
+        setting: "http.listener",
+        host: host.into(),
+        port: *port,
+        source,
+    })
+}
+
+fn open(host: &str, port: u16, config: &Config) -> io::Result<TcpListener> {
+    let mut addresses = (host, port).to_socket_addrs()?.collect::<Vec<_>>();
     // As Java does, for a name such as localhost that has both kinds.
     addresses.sort_by_key(SocketAddr::is_ipv6);
     let address = *addresses.first().ok_or(ErrorKind::AddrNotAvailable)?;
     let deadline = Instant::now() + BIND_PATIENCE;
-    let socket = loop {
+    loop {
         match net::listen(
             address,
             config.socket_send_buffer_bytes,
@@ -110,9 +132,13 @@ fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
             Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
                 std::thread::sleep(BIND_RETRY);
             }
-            result => break result?,
+            result => return result,
         }
-    };
+    }
+}
+
+fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
+    let socket = open(&listener.host, listener.port, config)?;
     let address = socket.local_addr()?;
     let endpoint = Endpoint {
         listener: listener.name.clone(),
@@ -128,11 +154,9 @@ fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
 
 fn advice(error: &io::Error) -> &'static str {
     match error.kind() {
-        ErrorKind::AddrInUse => {
-            "stop the process that has this port, or choose another in listeners"
-        }
-        ErrorKind::PermissionDenied => "choose a port above 1023 in listeners",
-        _ => "name an address of this host in listeners",
+        ErrorKind::AddrInUse => "stop the process that has this port, or choose another",
+        ErrorKind::PermissionDenied => "choose a port above 1023",
+        _ => "name an address of this host",
     }
 }
 

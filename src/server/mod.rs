@@ -5,13 +5,17 @@
 //! means.
 
 mod connection;
+mod export;
 mod frames;
 mod listeners;
+mod monitor;
+mod notices;
 mod recover;
 mod replies;
 mod resources;
 
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use futures_channel::oneshot;
@@ -20,11 +24,13 @@ use futures_util::future::try_join_all;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use self::export::Exporter;
 use self::listeners::Listeners;
+use self::monitor::{Monitor, Systemd};
 use self::resources::Resources;
 use crate::broker::{Broker, Memory, Node};
 use crate::config::Config;
-use crate::metadata;
+use crate::metadata::{self, Image};
 use crate::quorum::{CommandError, Quorum, QuorumError};
 use crate::runtime::{self, Executor};
 use crate::storage::{Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store};
@@ -54,23 +60,27 @@ struct Server {
     control: Executor,
     run: Run,
     quorum_ended: oneshot::Receiver<()>,
+    exporter: Exporter,
     _locks: Vec<DirectoryLock>,
 }
 
 /// Serves until SIGTERM or SIGINT, and returns after a clean stop.
 pub fn serve(mut config: Config) -> Result<(), ServeError> {
     let started = Instant::now();
-    for directory in &mut config.log_dirs {
-        *directory = std::path::absolute(&directory)
-            .map_err(|error| ServeError::Host("resolve log.dirs", error))?;
-    }
+    (config.make_paths_absolute())
+        .map_err(|error| ServeError::Host("resolve the paths in the settings", error))?;
     let resources = Resources::survey(&config)?;
     let control = Executor::start("control", None)?;
     let listeners = Listeners::bind(&config)?;
+    let http = listeners::bind_http(&config)?;
+    let shards = resources.start_shards()?;
+    let systemd = Systemd::find(std::env::var_os);
+    let monitor = Monitor::start(&config, http, systemd, &control, &shards)?;
     let server = block_on(Server::start(
         Arc::new(config),
         &resources,
         control,
+        shards,
         &listeners,
     ))?;
 
@@ -79,12 +89,14 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
         .map_err(|error| ServeError::Host("catch signals", error))?;
     let addresses = listeners.to_string();
     let accepting = listeners.accept(&server.control, &server.node);
+    monitor.serving(&server.node, &addresses);
     tracing::info!(
         "ready in {} ms, listening on {addresses}",
         started.elapsed().as_millis()
     );
 
     signals.forever().next();
+    monitor.stopping(&server.node);
     tracing::info!("stopping");
     std::thread::spawn(move || {
         signals.forever().next();
@@ -101,11 +113,11 @@ impl Server {
         config: Arc<Config>,
         resources: &Resources,
         control: Executor,
+        shards: Vec<Executor>,
         listeners: &Listeners,
     ) -> Result<Self, ServeError> {
-        let shards = resources.start_shards()?;
-        let locks = DirectoryLock::acquire_all(&config.log_dirs)?;
-        let (publisher, node_for_quorum) = oneshot::channel::<Arc<Node>>();
+        let locks = DirectoryLock::claim(&config)?;
+        let (publisher, node_for_quorum) = oneshot::channel::<(Arc<Node>, Sender<Image>)>();
         let (quorum_running, quorum_ended) = oneshot::channel();
         let for_control = config.clone();
         let open = async move || -> Result<_, ServeError> {
@@ -113,8 +125,12 @@ impl Server {
             let quorum = Quorum::open(directories.first(), for_control).await?;
             let opened = (directories, quorum.image(), quorum.handle());
             runtime::spawn(async move {
-                if let Ok(node) = node_for_quorum.await {
-                    quorum.run(async |image| node.publish(image).await).await;
+                if let Ok((node, exports)) = node_for_quorum.await {
+                    let publish = async |image: Image| {
+                        drop(exports.send(image.clone()));
+                        node.publish(image).await;
+                    };
+                    quorum.run(publish).await;
                 }
                 drop(quorum_running);
             });
@@ -154,7 +170,9 @@ impl Server {
             });
         try_join_all(starts).await?;
 
-        drop(publisher.send(node.clone()));
+        let (exporter, exports) = Exporter::start(&node.config.log_dirs[0], &image)
+            .map_err(|error| ServeError::Host("start a thread", error))?;
+        drop(publisher.send((node.clone(), exports)));
         let registration = metadata::Broker {
             id: node.config.node_id,
             rack: node.config.broker_rack.clone(),
@@ -162,11 +180,14 @@ impl Server {
         };
         // Its answer follows the first image, which gives the shards their partitions.
         node.quorum.register_broker(registration).await?;
+        let image = node.shards[0].call(async || Broker::current().topics().image().clone());
+        notices::log(&node.config, &image.await);
         Ok(Self {
             node,
             control,
             run,
             quorum_ended,
+            exporter,
             _locks: locks,
         })
     }
@@ -177,12 +198,14 @@ impl Server {
             control,
             run,
             quorum_ended,
+            exporter,
             _locks,
         } = self;
         node.on_all_shards(async |broker| broker.drain().await)
             .await;
         node.quorum.stop();
         quorum_ended.await.unwrap_or_default();
+        exporter.finish();
         let mut logs = LogCheckpoints::default();
         for closed in node
             .on_all_shards(async |broker| broker.close().await)

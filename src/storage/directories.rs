@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::error::{Result, StorageError};
-use super::layout::{ABORT, META_PROPERTIES};
+use super::layout::META_PROPERTIES;
+use super::places::{Move, Places};
 use crate::config::Config;
 use crate::runtime::{self, disk};
 use crate::types::{NodeId, Uuid};
 
 /// The version of the layout as a whole.
-const VERSION: u32 = 1;
-const VERSION_KEY: &str = "corelane.version";
+pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION_KEY: &str = "corelane.version";
 const DIRECTORIES_KEY: &str = "corelane.directories";
 
 /// All of a node's data directories, checked to belong together.
@@ -20,6 +23,7 @@ const DIRECTORIES_KEY: &str = "corelane.directories";
 pub struct Directories {
     cluster_id: Uuid,
     paths: Arc<[PathBuf]>,
+    places: Arc<Places>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -27,7 +31,7 @@ struct Meta {
     cluster_id: Uuid,
     node_id: NodeId,
     directory_id: Uuid,
-    /// The node's directories, with the one that holds the commit logs first.
+    /// The node's directories, with the one that holds the metadata first.
     all_ids: Vec<Uuid>,
 }
 
@@ -61,17 +65,18 @@ impl Directories {
                 return Err(StorageError::unusable(&paths[index], cause));
             }
         }
-        let abort = paths[0].join(ABORT);
-        if disk::read_file(&abort).await?.is_some() {
+        let change = Move::plan(config, all_ids[0], found[0].is_none()).await?;
+        if change.was_aborted {
             tracing::warn!("the last run did not stop cleanly; recovering");
             // After a kill, its last writes, cuts and renames can be seen but may not be durable.
-            for path in paths {
+            let directories = config.locked_directories();
+            let of_checkpoint = config.checkpoint_file.as_deref().and_then(Path::parent);
+            for path in directories.iter().map(AsRef::as_ref).chain(of_checkpoint) {
                 disk::sync_file_system(path).await?;
             }
-        } else {
-            // Needs no sync: if a power cut takes it, that has also taken all that was unsynced.
-            disk::File::open_or_create(&abort).await?;
         }
+        // Needs no sync: if a power cut takes it, that has also taken all that was unsynced.
+        disk::File::open_or_create(&change.to.abort).await?;
         // A directory is listed in another only once it has its own label, so that a crash here
         // cannot make it look missing.
         for (index, meta) in found.iter_mut().enumerate().filter(|(_, m)| m.is_none()) {
@@ -83,13 +88,17 @@ impl Directories {
                 wanted.write(&paths[index]).await?;
             }
         }
-        let paths = paths.as_slice().into();
-        Ok(Self { cluster_id, paths })
+        change.make().await?;
+        Ok(Self {
+            cluster_id,
+            paths: paths.as_slice().into(),
+            places: Arc::new(change.to),
+        })
     }
 
     /// Records a clean stop. Everything in the directories must be durable by now.
     pub async fn close(&self) -> Result<()> {
-        Ok(disk::remove(&self.first().join(ABORT)).await?)
+        Ok(disk::remove(&self.places.abort).await?)
     }
 
     pub fn cluster_id(&self) -> Uuid {
@@ -99,6 +108,16 @@ impl Directories {
     /// The directory that also holds what exists once per node.
     pub fn first(&self) -> &Path {
         &self.paths[0]
+    }
+
+    /// The directory with a folder for each shard's commit log.
+    pub(super) fn commit_logs(&self) -> &Path {
+        &self.places.commit_log
+    }
+
+    /// The node's checkpoint file.
+    pub(super) fn checkpoint(&self) -> &Path {
+        &self.places.checkpoint
     }
 
     pub(super) fn all(&self) -> &[PathBuf] {
@@ -149,7 +168,7 @@ impl Meta {
             self.directory_id,
             all_ids.join(",")
         );
-        Ok(disk::replace_file(&directory.join(META_PROPERTIES), text.into()).await?)
+        store(&directory.join(META_PROPERTIES), text.into()).await
     }
 
     /// Why a directory labelled `self` cannot be the one that `wanted` describes.
@@ -170,7 +189,7 @@ impl Meta {
             "log.dirs names it twice, or names a copy of it; remove one of the two".into()
         } else if self.all_ids[0] != wanted.all_ids[0] {
             format!(
-                "the directory with id {} holds this node's commit logs and metadata; mount it and \
+                "the directory with id {} holds this node's metadata; mount it and \
                  name it first in log.dirs",
                 self.all_ids[0]
             )
@@ -184,7 +203,12 @@ impl Meta {
     }
 }
 
-fn property<T: FromStr>(text: &str, key: &str) -> Option<T> {
+/// Durably replaces one of the small files that say what is where.
+pub(super) async fn store(path: &Path, contents: Bytes) -> Result<()> {
+    Ok(disk::replace_file(path, contents).await?)
+}
+
+pub(super) fn property<T: FromStr>(text: &str, key: &str) -> Option<T> {
     let value = text
         .lines()
         .find_map(|line| line.strip_prefix(key)?.strip_prefix('='));

@@ -12,6 +12,7 @@ pub const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
 pub const LOCK: &str = ".lock";
 pub const META_PROPERTIES: &str = "meta.properties";
 pub const PARTITION_METADATA: &str = "partition.metadata";
+pub const PLACES: &str = "places.properties";
 pub const REPLICA: &str = "replica";
 
 pub const SEGMENT: &str = "log";
@@ -69,8 +70,8 @@ pub fn is_scratch_folder(name: &str) -> bool {
     name.ends_with(SCRATCH_SUFFIX)
 }
 
-pub fn commit_log_folder(first_directory: &Path, shard: ShardId) -> PathBuf {
-    first_directory.join(COMMIT_LOG).join(shard.to_string())
+pub fn commit_log_folder(commit_logs: &Path, shard: ShardId) -> PathBuf {
+    commit_logs.join(shard.to_string())
 }
 
 pub fn commit_log_file(folder: &Path, position: u64) -> PathBuf {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::error::{Result, StorageError};
-use super::layout;
+use super::{foreign, layout};
+use crate::config::Config;
 use crate::runtime::disk::BLOCK_BYTES;
 use crate::runtime::host::{self, DirectIo};
 
@@ -21,6 +22,29 @@ pub struct DirectoryLock {
 }
 
 impl DirectoryLock {
+    /// Locks all that `config` names, unless some of it is another broker's. This blocks.
+    pub fn claim(config: &Config) -> Result<Vec<Self>> {
+        foreign::refuse_foreign_stores(config)?;
+        let mut locks = Self::acquire_all(&config.log_dirs)?;
+        if let Some(directory) = &config.commitlog_dir {
+            let real = directory.canonicalize().ok();
+            if (config.log_dirs.iter())
+                .any(|data| real.is_some() && data.canonicalize().ok() == real)
+            {
+                let cause = "it is in log.dirs; give commitlog.dir a directory of its own";
+                return Err(StorageError::unusable(directory, cause));
+            }
+            locks.push(Self::acquire(directory, "commitlog.dir")?);
+        }
+        for folder in config.moved_files().filter_map(|file| file.parent()) {
+            create_durably(folder).map_err(|error| {
+                let cause = format!("{error}; create it, or change storeCheckpoint or abortFile");
+                StorageError::unusable(folder, cause)
+            })?;
+        }
+        Ok(locks)
+    }
+
     /// Creates the directories, absolute paths, if need be, and locks them. This blocks.
     pub fn acquire_all(directories: &[PathBuf]) -> Result<Vec<Self>> {
         let mut seen = BTreeSet::new();
@@ -28,16 +52,18 @@ impl DirectoryLock {
             Ok(real) if seen.contains(&real) => {
                 Err(StorageError::unusable(directory, "log.dirs names it twice"))
             }
-            _ => Self::acquire(directory).inspect(|_| seen.extend(directory.canonicalize())),
+            _ => Self::acquire(directory, "log.dirs")
+                .inspect(|_| seen.extend(directory.canonicalize())),
         };
         directories.iter().map(acquire).collect()
     }
 
-    fn acquire(directory: &Path) -> Result<Self> {
+    /// `setting` is the one that named `directory`.
+    fn acquire(directory: &Path, setting: &str) -> Result<Self> {
         let refuse = |cause: String| StorageError::unusable(directory, cause);
         let unwritable = |error: io::Error| {
             refuse(format!(
-                "{error}; make it a directory that this user can write, or change log.dirs"
+                "{error}; make it a directory that this user can write, or change {setting}"
             ))
         };
         create_durably(directory).map_err(unwritable)?;
@@ -52,12 +78,13 @@ impl DirectoryLock {
                     std::thread::sleep(LOCK_RETRY);
                 }
                 TryLockError::WouldBlock => {
-                    let cause = "another process has locked it; stop that one, or change log.dirs";
-                    return Err(refuse(cause.into()));
+                    return Err(refuse(format!(
+                        "another process has locked it; stop that one, or change {setting}"
+                    )));
                 }
             }
         }
-        let advice = "put log.dirs on a local ext4 or XFS file system";
+        let advice = format!("put {setting} on a local ext4 or XFS file system");
         match host::probe_direct_io(&path).map_err(unwritable)? {
             DirectIo::Supported => {}
             DirectIo::InMemory => tracing::warn!(

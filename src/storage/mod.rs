@@ -10,10 +10,12 @@ mod directories;
 mod envelope;
 mod error;
 mod files;
+mod foreign;
 mod layout;
 mod lock;
 mod log;
 mod options;
+mod places;
 mod recovery;
 mod store;
 #[cfg(test)]

@@ -7,8 +7,10 @@ use bytes::Bytes;
 use glommio::io::{DmaBuffer, DmaFile, OpenOptions};
 
 use super::{DiskError, Result, SyncSite, loan};
+use crate::metrics;
 #[cfg(test)]
 use crate::runtime::sim;
+use crate::runtime::time;
 
 /// The unit of direct I/O. It suits every device whose logical block is no larger.
 pub const BLOCK_BYTES: usize = 4096;
@@ -100,11 +102,13 @@ impl File {
     pub fn sync(&self) -> impl Future<Output = Result<()>> {
         let _site = SyncSite::here(false);
         async move {
+            let began = time::now();
             let synced = match &self.handle {
                 Handle::Real(file) => file.fdatasync().await.map_err(plain),
                 #[cfg(test)]
                 Handle::Simulated(file) => file.sync(_site).await,
             };
+            metrics::count_sync(time::now() - began);
             synced.map_err(DiskError::during("sync", &self.path))
         }
     }

@@ -59,6 +59,7 @@ impl Writer {
     pub fn begin_round(&self, entries: Amount) -> RoundBuilder {
         let (length, file_bytes) = (round_bytes(entries) as u64, self.place.file_bytes);
         assert!(length <= file_bytes, "a round fits a file");
+        crate::metrics::count_round(length as usize);
         let position = match self.end % file_bytes + length <= file_bytes {
             true => self.end,
             false => self.end.next_multiple_of(file_bytes),

@@ -42,8 +42,8 @@ pub struct Run {
 impl Recovery {
     /// Finds the logs, for a run that will have `shard_count` shards.
     pub async fn begin(directories: Directories, shard_count: usize) -> Result<(Self, Vec<Part>)> {
-        let checkpoint_path = directories.first().join(layout::CHECKPOINT);
-        let checkpoint = NodeCheckpoint::read(&checkpoint_path).await?;
+        let checkpoint_path = directories.checkpoint();
+        let checkpoint = NodeCheckpoint::read(checkpoint_path).await?;
         let (mut folders, mut scratch_folders) = (Vec::new(), Vec::new());
         for directory in directories.all() {
             for entry in disk::list(directory)
@@ -69,7 +69,7 @@ impl Recovery {
                  move the partitions' folders away",
                 folder.display()
             );
-            return Err(StorageError::unusable(&checkpoint_path, cause));
+            return Err(StorageError::unusable(checkpoint_path, cause));
         }
 
         let former = Arc::new(checkpoint.unwrap_or_default());
@@ -77,8 +77,13 @@ impl Recovery {
             0 => shard_count,
             former_shard_count => former_shard_count,
         };
-        let new_part =
-            |index| Part::new(ShardId(index as u16), directories.first(), former.clone());
+        let new_part = |index| {
+            Part::new(
+                ShardId(index as u16),
+                directories.commit_logs(),
+                former.clone(),
+            )
+        };
         let mut parts: Vec<Part> = (0..part_count).map(new_part).collect();
         for (name, path) in folders {
             let owner = LogName::owner(&name.topic, name.index, part_count);
@@ -146,8 +151,8 @@ impl Recovery {
             commit_log_starts: self.prepare_commit_logs(commit_file_bytes).await?,
             logs: checkpoints,
         };
-        let path = self.directories.first().join(layout::CHECKPOINT);
-        disk::replace_file(&path, checkpoint.encode()).await?;
+        let path = self.directories.checkpoint();
+        disk::replace_file(path, checkpoint.encode()).await?;
 
         let mut by_shard: Vec<Vec<ClosedLog>> = (0..self.shard_count).map(|_| Vec::new()).collect();
         for log in logs {
@@ -167,26 +172,27 @@ impl Recovery {
     /// Makes each shard's folder, and picks a start past its old files. They are never appended
     /// to under their old names, where a stale entry behind a hole could come back to life.
     async fn prepare_commit_logs(&self, file_bytes: u64) -> Result<Vec<u64>> {
-        let parent = self.directories.first().join(layout::COMMIT_LOG);
-        disk::create_folder(&parent).await?;
+        let parent = self.directories.commit_logs();
+        disk::create_folder(parent).await?;
         let mut starts = Vec::new();
         for shard in 0..self.shard_count {
-            let folder = layout::commit_log_folder(self.directories.first(), ShardId(shard as u16));
+            let folder =
+                layout::commit_log_folder(self.directories.commit_logs(), ShardId(shard as u16));
             disk::create_folder(&folder).await?;
             let last = commitlog::list_files(&folder).await?.pop();
             let end = last.map_or(0, |(start, size_bytes)| start + size_bytes.max(1));
             starts.push(end.next_multiple_of(file_bytes));
         }
-        disk::sync_folder(&parent).await?;
+        disk::sync_folder(parent).await?;
         disk::sync_folder(self.directories.first()).await?;
         Ok(starts)
     }
 
     /// The scratch folders, and the commit logs of shards that the new run does not have.
     async fn with_idle_commit_logs(&self) -> Result<Vec<PathBuf>> {
-        let parent = self.directories.first().join(layout::COMMIT_LOG);
+        let parent = self.directories.commit_logs();
         let mut folders = self.scratch_folders.clone();
-        for entry in disk::list(&parent).await? {
+        for entry in disk::list(parent).await? {
             if entry
                 .name
                 .parse()
@@ -207,8 +213,8 @@ impl Run {
             logs,
             ..NodeCheckpoint::default()
         };
-        let path = self.directories.first().join(layout::CHECKPOINT);
-        disk::replace_file(&path, checkpoint.encode()).await?;
+        let path = self.directories.checkpoint();
+        disk::replace_file(path, checkpoint.encode()).await?;
         self.directories.close().await
     }
 
@@ -219,7 +225,7 @@ impl Run {
     /// A shard's commit log, and the position of its first round.
     pub(super) fn commit_log(&self, shard: ShardId) -> (Place, u64) {
         let place = Place {
-            folder: layout::commit_log_folder(self.directories.first(), shard),
+            folder: layout::commit_log_folder(self.directories.commit_logs(), shard),
             salt: Salt {
                 run: self.id,
                 shard,

@@ -86,9 +86,9 @@ struct Replay {
 }
 
 impl Part {
-    pub(super) fn new(shard: ShardId, first_directory: &Path, former: Arc<NodeCheckpoint>) -> Self {
+    pub(super) fn new(shard: ShardId, commit_logs: &Path, former: Arc<NodeCheckpoint>) -> Self {
         let place = Place {
-            folder: layout::commit_log_folder(first_directory, shard),
+            folder: layout::commit_log_folder(commit_logs, shard),
             salt: Salt {
                 run: former.run,
                 shard,

@@ -115,6 +115,7 @@ async fn checkpoint(store: &Store) -> Result<()> {
     };
     disk::replace_file(&this.path, checkpoint.encode()).await?;
     this.replay_from.set(replay_from);
+    crate::metrics::add(crate::metrics::Counter::Checkpoints, 1);
     this.changed.notify();
     for_each(&changed, 1, Log::remove_obsolete_files).await
 }

@@ -106,6 +106,15 @@ impl Store {
         Ok(store)
     }
 
+    /// The store's memory, by what it is for.
+    pub fn budgets(&self) -> [(&'static str, &Budget); 3] {
+        [
+            ("unwritten", &self.resources.unwritten),
+            ("cache", &self.resources.cache),
+            ("read_ahead", &self.resources.read_ahead),
+        ]
+    }
+
     pub fn logs(&self) -> Vec<Rc<Log>> {
         self.logs.borrow().values().cloned().collect()
     }

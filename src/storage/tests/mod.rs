@@ -2,6 +2,7 @@
 
 mod model;
 mod node;
+mod places;
 mod power_loss;
 mod recovery_cases;
 mod verify;

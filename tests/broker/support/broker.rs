@@ -16,6 +16,7 @@ pub struct Broker {
     directory: TempDir,
     settings: Vec<String>,
     ulimit: Option<&'static str>,
+    environment: Vec<(&'static str, String)>,
     process: Option<Child>,
 }
 
@@ -30,10 +31,12 @@ impl Broker {
             directory: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
             settings: Vec::new(),
             ulimit: None,
+            environment: Vec::new(),
             process: None,
         };
         broker.set(&format!("log.dirs={}", broker.data().display()));
         broker.set("listeners=PLAINTEXT://127.0.0.1:0");
+        broker.set("http.listener=");
         broker.set("num.shards=3");
         broker.set("commitlog.file.bytes=1048576");
         for setting in settings {
@@ -67,6 +70,11 @@ impl Broker {
     /// Arguments for the shell's `ulimit`, from the next start.
     pub fn limit(&mut self, ulimit: &'static str) {
         self.ulimit = Some(ulimit);
+    }
+
+    /// A variable of the environment, from the next start.
+    pub fn export(&mut self, name: &'static str, value: &str) {
+        self.environment.push((name, value.into()));
     }
 
     pub fn start(&mut self) {
@@ -178,6 +186,8 @@ impl Broker {
             .arg("serve")
             .args(self.settings.iter().flat_map(|each| ["--override", each]))
             .env_remove("CORELANE_LOG")
+            .env_remove("NOTIFY_SOCKET")
+            .envs(self.environment.clone())
             .current_dir(self.root())
             .stderr(File::create(self.root().join("log")).unwrap());
         self.process = Some(command.spawn().unwrap());

@@ -169,6 +169,7 @@ class Corelane(Broker):
     def _prepare(self) -> list[str]:
         settings = {
             "listeners": f"PLAINTEXT://{self.address}",
+            "http.listener": "",
             "log.dirs": str(self.data),
             **self.settings,
         }

@@ -1,0 +1,42 @@
+//! A shard's counters and levels at one moment, in a form that can leave its thread.
+
+use super::Broker;
+use crate::metrics::{self, Counts};
+use crate::runtime::sync::Budget;
+
+#[derive(Clone)]
+pub struct Figures {
+    pub counts: Counts,
+    pub connections: usize,
+    pub partitions: usize,
+    pub memory: Vec<Usage>,
+}
+
+#[derive(Clone)]
+pub struct Usage {
+    pub budget: &'static str,
+    pub used_bytes: usize,
+    pub limit_bytes: usize,
+}
+
+impl Broker {
+    pub fn figures(&self) -> Figures {
+        let of_connections = [
+            ("arriving", &self.memory.arriving),
+            ("requests", &self.memory.requests),
+            ("replies", &self.memory.replies),
+        ];
+        let budgets = of_connections.into_iter().chain(self.store.budgets());
+        let usage = |(name, budget): (&'static str, &Budget)| Usage {
+            budget: name,
+            used_bytes: budget.used(),
+            limit_bytes: budget.limit(),
+        };
+        Figures {
+            counts: metrics::snapshot(),
+            connections: self.connections.used(),
+            partitions: self.partitions.count(),
+            memory: budgets.map(usage).collect(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Counters, of which each thread has its own, and the text in which Prometheus reads them.
+//!
+//! Counting touches only the current thread's memory. Whoever wants the figures asks that thread
+//! for a [`snapshot`]. This module does not know which threads are shards, or who asks.
+
+mod histogram;
+mod text;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use histogram::Histogram;
+pub use text::{CONTENT_TYPE, Kind, Page};
+
+thread_local! {
+    static COUNTS: RefCell<Counts> = RefCell::default();
+}
+
+macro_rules! counters {
+    ($($counter:ident = $name:literal, $help:literal;)*) => {
+        #[derive(Clone, Copy)]
+        pub enum Counter {
+            $($counter,)*
+        }
+
+        /// Each counter with its name and its meaning.
+        pub const COUNTERS: &[(Counter, &str, &str)] = &[$((Counter::$counter, $name, $help),)*];
+    };
+}
+
+counters! {
+    Connections = "connections_total", "Connections accepted.";
+    Hangups = "hangups_total", "Connections closed over a request that could not be answered.";
+    ReceivedBytes = "received_bytes_total", "Bytes read from clients.";
+    SentBytes = "sent_bytes_total", "Bytes written to clients.";
+    AppendedBytes = "appended_bytes_total", "Bytes of batches appended, as stored.";
+    AppendedRecords = "appended_records_total", "Records appended.";
+    FetchedBytes = "fetched_bytes_total", "Bytes of batches in answers to fetches.";
+    FetchedRecords = "fetched_records_total", "Records in answers to fetches.";
+    Rounds = "commit_rounds_total", "Rounds written to the commit log.";
+    RoundBytes = "commit_round_bytes_total", "Bytes written to the commit log.";
+    Checkpoints = "checkpoints_total", "Checkpoints completed.";
+}
+
+/// What one thread has counted since it started.
+#[derive(Clone, Default)]
+pub struct Counts {
+    totals: [u64; COUNTERS.len()],
+    /// By API key.
+    pub requests: BTreeMap<i16, u64>,
+    /// By API key and error code.
+    pub errors: BTreeMap<(i16, i16), u64>,
+    pub sync_latency: Histogram,
+}
+
+impl Counts {
+    pub fn total(&self, counter: Counter) -> u64 {
+        self.totals[counter as usize]
+    }
+}
+
+pub fn add(counter: Counter, amount: usize) {
+    COUNTS.with_borrow_mut(|counts| counts.totals[counter as usize] += amount as u64);
+}
+
+/// Only for an API that is served, so that a client cannot make up new series.
+pub fn count_request(api_key: i16) {
+    COUNTS.with_borrow_mut(|counts| *counts.requests.entry(api_key).or_default() += 1);
+}
+
+pub fn count_error(api_key: i16, code: i16) {
+    COUNTS.with_borrow_mut(|counts| *counts.errors.entry((api_key, code)).or_default() += 1);
+}
+
+pub fn count_append(bytes: usize, records: usize) {
+    add(Counter::AppendedBytes, bytes);
+    add(Counter::AppendedRecords, records);
+}
+
+pub fn count_round(bytes: usize) {
+    add(Counter::Rounds, 1);
+    add(Counter::RoundBytes, bytes);
+}
+
+pub fn count_sync(latency: Duration) {
+    COUNTS.with_borrow_mut(|counts| counts.sync_latency.observe(latency));
+}
+
+pub fn snapshot() -> Counts {
+    COUNTS.with_borrow(Counts::clone)
+}

@@ -1,0 +1,134 @@
+//! Gathers the shards' figures into the page that Prometheus reads.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use futures_util::future::join_all;
+
+use super::Phase;
+use super::probe::Probe;
+use crate::broker::{Broker, Figures};
+use crate::metrics::Kind::{Counter, Gauge, Histogram};
+use crate::metrics::{COUNTERS, Page};
+use crate::protocol::{ApiKey, ErrorCode};
+use crate::runtime::Executor;
+
+pub struct Scraper {
+    shards: Vec<Probe<Figures>>,
+    directories: Vec<PathBuf>,
+}
+
+/// The shards that answered, by number. Every series of theirs has that number as a label, so
+/// that a silent shard leaves a gap, where a sum would look like a counter's reset.
+type Shards = BTreeMap<usize, Figures>;
+
+impl Scraper {
+    pub fn new(shards: &[Executor], directories: Vec<PathBuf>) -> Self {
+        let probe = |shard| Probe::new(shard, || Broker::current().figures());
+        Self {
+            shards: shards.iter().map(probe).collect(),
+            directories,
+        }
+    }
+
+    pub(super) async fn scrape(&self, phase: &Phase) -> String {
+        let mut page = Page::default();
+        page.family(Gauge, "build_info", "Always 1; names the release.")
+            .sample(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
+        page.family(Gauge, "ready", "1 unless recovering or stopping.")
+            .sample(&[], u8::from(matches!(phase, Phase::Serving(_))));
+        self.add_disks(&mut page);
+        if let Phase::Serving(node) | Phase::Stopping(node) = phase {
+            page.family(Gauge, "node_info", "Always 1; names the node.")
+                .sample(
+                    &[
+                        ("cluster", &node.cluster_id),
+                        ("node", &node.config.node_id),
+                    ],
+                    1,
+                );
+            let answers = join_all(self.shards.iter().map(Probe::ask)).await;
+            let mut up = page.family(Gauge, "shard_up", "1 if the shard answered this scrape.");
+            for (shard, answer) in answers.iter().enumerate() {
+                up.sample(&[("shard", &shard)], u8::from(answer.is_some()));
+            }
+            let answers = answers.into_iter().enumerate();
+            let shards = Shards::from_iter(answers.filter_map(|(at, answer)| Some((at, answer?))));
+            add_requests(&mut page, &shards);
+            add_counters(&mut page, &shards);
+            add_gauges(&mut page, &shards);
+        }
+        page.finish()
+    }
+
+    fn add_disks(&self, page: &mut Page) {
+        let disks = Vec::from_iter(self.directories.iter().filter_map(|directory| {
+            Some((directory.display(), rustix::fs::statvfs(directory).ok()?))
+        }));
+        let mut free = page.family(Gauge, "disk_free_bytes", "Space that the broker may use.");
+        for (directory, disk) in &disks {
+            free.sample(&[("directory", directory)], disk.f_bavail * disk.f_frsize);
+        }
+        let mut size = page.family(Gauge, "disk_size_bytes", "The size of the file system.");
+        for (directory, disk) in &disks {
+            size.sample(&[("directory", directory)], disk.f_blocks * disk.f_frsize);
+        }
+    }
+}
+
+fn add_requests(page: &mut Page, shards: &Shards) {
+    let mut requests = page.family(Counter, "requests_total", "Requests received.");
+    for (shard, figures) in shards {
+        for (&key, count) in &figures.counts.requests {
+            requests.sample(&[("shard", shard), ("api", &ApiKey(key))], count);
+        }
+    }
+    let help = "Error codes in responses: one for each partition or topic that failed.";
+    let mut errors = page.family(Counter, "request_errors_total", help);
+    for (shard, figures) in shards {
+        for (&(key, code), count) in &figures.counts.errors {
+            let (api, error) = (ApiKey(key), ErrorCode(code));
+            errors.sample(&[("shard", shard), ("api", &api), ("error", &error)], count);
+        }
+    }
+}
+
+fn add_counters(page: &mut Page, shards: &Shards) {
+    for &(counter, name, help) in COUNTERS {
+        let mut family = page.family(Counter, name, help);
+        for (shard, figures) in shards {
+            family.sample(&[("shard", shard)], figures.counts.total(counter));
+        }
+    }
+    let help = "How long each sync of the commit log or a segment took.";
+    let mut syncs = page.family(Histogram, "sync_seconds", help);
+    for (shard, figures) in shards {
+        syncs.histogram(("shard", shard), &figures.counts.sync_latency);
+    }
+}
+
+fn add_gauges(page: &mut Page, shards: &Shards) {
+    let mut add = |name, help, read: fn(&Figures) -> usize| {
+        let mut family = page.family(Gauge, name, help);
+        for (shard, figures) in shards {
+            family.sample(&[("shard", shard)], read(figures));
+        }
+    };
+    add("connections", "Open connections.", |it| it.connections);
+    add("partitions", "Partitions owned.", |it| it.partitions);
+
+    let mut used = page.family(Gauge, "memory_used_bytes", "What is taken of a budget.");
+    for (shard, figures) in shards {
+        for usage in &figures.memory {
+            let budget = &usage.budget;
+            used.sample(&[("shard", shard), ("budget", budget)], usage.used_bytes);
+        }
+    }
+    let mut limit = page.family(Gauge, "memory_limit_bytes", "The size of a budget.");
+    for (shard, figures) in shards {
+        for usage in &figures.memory {
+            let budget = &usage.budget;
+            limit.sample(&[("shard", shard), ("budget", budget)], usage.limit_bytes);
+        }
+    }
+}
