@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::value_parser;
 
+use super::setting;
 use crate::bench::{self, BatchShape, ConsumeLoad, Limits, ProduceLoad};
 use crate::client::NewTopic;
 use crate::types::{Compression, MIB, TopicName};
@@ -194,11 +195,6 @@ fn size(text: &str) -> Result<usize, String> {
                 SIZE_BYTES_MAX / MIB
             )
         })
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }
 
 fn acks(text: &str) -> Result<i16, &'static str> {

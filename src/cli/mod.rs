@@ -1,11 +1,23 @@
 //! The commands: their arguments, output and exit codes.
 
+mod advice;
 mod bench;
+mod consume;
+mod produce;
+mod record_format;
 mod serve;
+mod time;
+mod topic;
+mod topic_report;
 
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::Parser;
+use clap::{Parser, value_parser};
+
+use crate::client::{Client, ClientError};
 
 /// A Kafka-compatible message broker that syncs every write
 #[derive(Debug, Parser)]
@@ -26,7 +38,29 @@ struct Arguments {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Topic(topic::Args),
+    Produce(produce::Args),
+    Consume(consume::Args),
     Bench(bench::Args),
+}
+
+#[derive(Debug, clap::Args)]
+struct Patience {
+    /// How long to wait for a broker, and to retry after an error that may pass
+    #[arg(
+        long,
+        global = true,
+        value_name = "SECONDS",
+        default_value_t = 30,
+        value_parser = value_parser!(u32).range(1..)
+    )]
+    timeout: u32,
+}
+
+impl Patience {
+    fn connect(&self, bootstrap_server: &str) -> Result<Client, ClientError> {
+        Client::connect(bootstrap_server, Duration::from_secs(self.timeout.into()))
+    }
 }
 
 /// Runs the command named by the process's arguments.
@@ -34,13 +68,31 @@ pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
     let result = match arguments.command {
         Command::Serve(args) => serve::run(args),
+        Command::Topic(args) => topic::run(args, &arguments.bootstrap_server),
+        Command::Produce(args) => produce::run(args, &arguments.bootstrap_server),
+        Command::Consume(args) => consume::run(args, &arguments.bootstrap_server),
         Command::Bench(args) => bench::run(args, &arguments.bootstrap_server),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&*error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
+            if let Some(advice) = advice::on(&*error) {
+                eprintln!("hint: {advice}");
+            }
             ExitCode::FAILURE
         }
     }
+}
+
+/// Whoever read the output has seen enough, as `head` does. A socket's errors have other types.
+fn is_closed_pipe(error: &(dyn Error + 'static)) -> bool {
+    let error = error.downcast_ref::<io::Error>();
+    error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
 }

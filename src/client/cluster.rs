@@ -5,50 +5,26 @@ use std::collections::btree_map::Entry;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{ClientError, Connection};
+use super::{ClientError, Connection, Layout, Topic};
 use crate::protocol::{
     CreatableTopic, CreatableTopicConfig, CreateTopicsRequest, ErrorCode, InitProducerIdRequest,
-    ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic, MetadataRequest,
-    MetadataRequestTopic, MetadataResponse, Request,
+    ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsTopic,
+    MetadataBroker, MetadataRequest, MetadataRequestTopic, MetadataResponse, Request,
 };
 use crate::types::{
-    NodeId, Offset, PartitionIndex, ProducerEpoch, ProducerId, Timestamp, TopicId, TopicName,
+    NodeId, Offset, PartitionIndex, ProducerEpoch, ProducerId, Timestamp, TopicName,
 };
 
-/// What a cluster answers while a new topic, leader or broker has not yet taken up its work.
-const UNSETTLED: [ErrorCode; 8] = [
-    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-    ErrorCode::UNKNOWN_TOPIC_ID,
-    ErrorCode::LEADER_NOT_AVAILABLE,
-    ErrorCode::NOT_LEADER_OR_FOLLOWER,
-    ErrorCode::REPLICA_NOT_AVAILABLE,
-    ErrorCode::OFFSET_NOT_AVAILABLE,
-    ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
-    ErrorCode::COORDINATOR_NOT_AVAILABLE,
-];
-
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// Kafka gives one answer for a topic that it is creating and for one that it will not create, so
+/// only time tells them apart.
+const AUTO_CREATION_TIME_MAX: Duration = Duration::from_secs(5);
 
 pub struct Client {
     bootstrap_server: String,
     timeout: Duration,
     /// By address, opened when first needed.
     connections: BTreeMap<String, Connection>,
-}
-
-/// A topic of which every partition has a leader.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Topic {
-    pub name: TopicName,
-    pub id: TopicId,
-    pub leaders: Vec<Leader>,
-}
-
-/// A broker, and the partitions of one topic that it leads, in order.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Leader {
-    pub address: String,
-    pub partitions: Vec<PartitionIndex>,
 }
 
 /// `None` leaves a count to the broker.
@@ -60,15 +36,8 @@ pub struct NewTopic {
     pub configs: Vec<(String, String)>,
 }
 
-impl Topic {
-    pub fn partition_count(&self) -> usize {
-        let leaders = self.leaders.iter();
-        leaders.map(|leader| leader.partitions.len()).sum()
-    }
-}
-
 impl Client {
-    /// `timeout` limits each wait for a broker, and how long [`Client::settled`] keeps trying.
+    /// `timeout` limits each wait for a broker, and how long an attempt is repeated.
     pub fn connect(bootstrap_server: &str, timeout: Duration) -> Result<Self, ClientError> {
         let connection = Connection::open(bootstrap_server, timeout)?;
         Ok(Self {
@@ -81,53 +50,50 @@ impl Client {
     /// Repeats `attempt` while it fails with an error that passes once the cluster has settled.
     pub fn settled<T>(
         &mut self,
-        mut attempt: impl FnMut(&mut Self) -> Result<T, ClientError>,
+        attempt: impl FnMut(&mut Self) -> Result<T, ClientError>,
     ) -> Result<T, ClientError> {
-        let deadline = Instant::now() + self.timeout;
-        loop {
-            let result = attempt(self);
-            let code = result.as_ref().err().and_then(ClientError::code);
-            if !code.is_some_and(|code| UNSETTLED.contains(&code)) || Instant::now() >= deadline {
-                return result;
-            }
-            thread::sleep(RETRY_PAUSE);
-        }
+        self.repeat(self.timeout, ClientError::is_unsettled, attempt)
+    }
+
+    /// Like [`Client::settled`], but it also outlasts a broker's restart. An attempt that failed
+    /// may have taken effect, so it must be safe to repeat.
+    pub fn retrying<T>(
+        &mut self,
+        attempt: impl FnMut(&mut Self) -> Result<T, ClientError>,
+    ) -> Result<T, ClientError> {
+        self.repeat(self.timeout, ClientError::is_retriable, attempt)
+    }
+
+    /// Looks up a topic that needs a leader for every partition.
+    pub fn topic(&mut self, name: &TopicName) -> Result<Topic, ClientError> {
+        let layout = self.layout(name)?;
+        layout.select(layout.indexes())
     }
 
     /// Looks a topic up, without creating it.
-    pub fn topic(&mut self, name: &TopicName) -> Result<Topic, ClientError> {
-        let subject = || format!("topic {name}");
-        let metadata = self.metadata(vec![MetadataRequestTopic {
-            name: Some(name.to_string()),
-            ..MetadataRequestTopic::default()
-        }])?;
-        let topic = only(&metadata.topics, subject)?;
-        ClientError::check(topic.error_code, None, subject)?;
-        if topic.partitions.is_empty() {
-            return Err(ClientError::Incomplete(format!("the partitions of {name}")));
-        }
-        let mut led = BTreeMap::<NodeId, Vec<PartitionIndex>>::new();
-        for partition in &topic.partitions {
-            let partitions = led.entry(partition.leader_id).or_default();
-            partitions.push(partition.partition_index);
-        }
-        let leaders = led.into_iter().map(|(leader, mut partitions)| {
-            partitions.sort_unstable();
-            let address = address_of(&metadata, leader).ok_or_else(|| ClientError::Refused {
-                subject: format!("partition {name}-{}", partitions[0]),
-                code: ErrorCode::LEADER_NOT_AVAILABLE,
-                message: None,
-            })?;
-            Ok(Leader {
-                address,
-                partitions,
-            })
-        });
-        Ok(Topic {
-            name: name.clone(),
-            id: topic.topic_id,
-            leaders: leaders.collect::<Result<_, _>>()?,
+    pub fn layout(&mut self, name: &TopicName) -> Result<Layout, ClientError> {
+        self.look_up(name, false)
+    }
+
+    /// Looks a topic up, and lets the broker create it.
+    pub fn layout_or_create(&mut self, name: &TopicName) -> Result<Layout, ClientError> {
+        let patience = self.timeout.min(AUTO_CREATION_TIME_MAX);
+        self.repeat(patience, ClientError::is_unsettled, |client| {
+            client.look_up(name, true)
         })
+    }
+
+    /// Learns the present leaders. Another topic that has taken the name does not count.
+    pub fn refresh(&mut self, layout: &mut Layout) -> Result<(), ClientError> {
+        let deleted = ClientError::Deleted(layout.name.clone());
+        *layout = match self.layout(&layout.name) {
+            Ok(fresh) if fresh.id == layout.id => fresh,
+            Err(error) if error.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+                return Err(error);
+            }
+            _ => return Err(deleted),
+        };
+        Ok(())
     }
 
     /// The topic may take a moment more to reach every broker: see [`Client::settled`].
@@ -164,6 +130,24 @@ impl Client {
     ) -> Result<BTreeMap<PartitionIndex, Offset>, ClientError> {
         let subject = |index| format!("the offset of {}-{index}", topic.name);
         let mut offsets = BTreeMap::new();
+        for answer in self.offset_answers(topic, timestamp)? {
+            ClientError::check(answer.error_code, None, || subject(answer.partition_index))?;
+            offsets.insert(answer.partition_index, answer.offset);
+        }
+        let mut asked = topic.leaders.iter().flat_map(|leader| &leader.partitions);
+        match asked.find(|index| !offsets.contains_key(index)) {
+            Some(&missing) => Err(ClientError::Incomplete(subject(missing))),
+            None => Ok(offsets),
+        }
+    }
+
+    /// Like [`Client::offsets`], but each partition may fail alone.
+    pub fn offset_answers(
+        &mut self,
+        topic: &Topic,
+        timestamp: Timestamp,
+    ) -> Result<Vec<ListOffsetsPartitionResponse>, ClientError> {
+        let mut answers = Vec::new();
         for leader in &topic.leaders {
             let ask = |&partition_index| ListOffsetsPartition {
                 partition_index,
@@ -179,17 +163,10 @@ impl Client {
                 timeout_ms: self.timeout_ms(),
                 ..ListOffsetsRequest::default()
             };
-            let response = self.call(&leader.address, &request)?;
-            for answer in response.topics.iter().flat_map(|topic| &topic.partitions) {
-                ClientError::check(answer.error_code, None, || subject(answer.partition_index))?;
-                offsets.insert(answer.partition_index, answer.offset);
-            }
-            let mut asked = leader.partitions.iter();
-            if let Some(&missing) = asked.find(|index| !offsets.contains_key(index)) {
-                return Err(ClientError::Incomplete(subject(missing)));
-            }
+            let topics = self.call(&leader.address, &request)?.topics.into_iter();
+            answers.extend(topics.flat_map(|topic| topic.partitions));
         }
-        Ok(offsets)
+        Ok(answers)
     }
 
     /// A new identity for an idempotent producer.
@@ -198,62 +175,124 @@ impl Client {
             transactional_id: None,
             ..InitProducerIdRequest::default()
         };
-        let response = self.call(&self.bootstrap_server.clone(), &request)?;
+        let response = self.call_any(&request)?;
         ClientError::check(response.error_code, None, || "a producer id".to_owned())?;
         Ok((response.producer_id, response.producer_epoch))
     }
 
-    fn metadata(
+    /// `None` asks for every topic.
+    pub(super) fn metadata(
         &mut self,
-        topics: Vec<MetadataRequestTopic>,
+        topics: Option<Vec<MetadataRequestTopic>>,
+        allow_auto_topic_creation: bool,
     ) -> Result<MetadataResponse, ClientError> {
-        let request = MetadataRequest {
-            topics: Some(topics),
-            allow_auto_topic_creation: false,
+        let response = self.call_any(&MetadataRequest {
+            topics,
+            allow_auto_topic_creation,
             ..MetadataRequest::default()
-        };
-        let response = self.call(&self.bootstrap_server.clone(), &request)?;
+        })?;
         ClientError::check(response.error_code, None, || "metadata".to_owned())?;
         Ok(response)
     }
 
     /// Most brokers forward to the controller, but those of Kafka with ZooKeeper do not.
-    fn call_controller<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
-        let metadata = self.metadata(Vec::new())?;
-        let address = address_of(&metadata, metadata.controller_id);
-        let address = address.unwrap_or_else(|| self.bootstrap_server.clone());
-        self.call(&address, request)
+    pub(super) fn call_controller<R: Request>(
+        &mut self,
+        request: &R,
+    ) -> Result<R::Response, ClientError> {
+        let metadata = self.metadata(Some(Vec::new()), false)?;
+        match addresses(&metadata).get(&metadata.controller_id) {
+            Some(address) => self.call(address, request),
+            None => self.call_any(request),
+        }
     }
 
-    fn call<R: Request>(&mut self, address: &str, request: &R) -> Result<R::Response, ClientError> {
-        let connection = match self.connections.entry(address.to_owned()) {
-            Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => place.insert(Connection::open(address, self.timeout)?),
-        };
-        let result = connection.call(request);
+    pub(super) fn call_any<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
+        self.call(&self.bootstrap_server.clone(), request)
+    }
+
+    pub(super) fn call<R: Request>(
+        &mut self,
+        address: &str,
+        request: &R,
+    ) -> Result<R::Response, ClientError> {
+        let result = self.connection(address)?.call(request);
         if result.is_err() {
             self.connections.remove(address);
         }
         result
     }
 
-    fn timeout_ms(&self) -> i32 {
+    /// Whoever leaves answers unread on it must [`Client::disconnect`] before any other call.
+    pub(super) fn connection(&mut self, address: &str) -> Result<&mut Connection, ClientError> {
+        Ok(match self.connections.entry(address.to_owned()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => place.insert(Connection::open(address, self.timeout)?),
+        })
+    }
+
+    pub(super) fn disconnect(&mut self) {
+        self.connections.clear();
+    }
+
+    pub(super) fn timeout_ms(&self) -> i32 {
         self.timeout.as_millis().try_into().unwrap_or(i32::MAX)
+    }
+
+    fn look_up(&mut self, name: &TopicName, may_create: bool) -> Result<Layout, ClientError> {
+        let subject = || format!("topic {name}");
+        let asked = MetadataRequestTopic {
+            name: Some(name.to_string()),
+            ..MetadataRequestTopic::default()
+        };
+        let metadata = self.metadata(Some(vec![asked]), may_create)?;
+        let topic = only(&metadata.topics, subject)?;
+        ClientError::check(topic.error_code, None, subject)?;
+        if topic.partitions.is_empty() {
+            return Err(ClientError::Incomplete(format!("the partitions of {name}")));
+        }
+        let partitions = topic.partitions.iter().cloned();
+        Ok(Layout {
+            name: name.clone(),
+            id: topic.topic_id,
+            partitions: partitions
+                .map(|partition| (partition.partition_index, partition))
+                .collect(),
+            addresses: addresses(&metadata),
+        })
+    }
+
+    fn repeat<T>(
+        &mut self,
+        patience: Duration,
+        may_pass: fn(&ClientError) -> bool,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, ClientError>,
+    ) -> Result<T, ClientError> {
+        let deadline = Instant::now() + patience;
+        loop {
+            match attempt(self) {
+                Err(error) if may_pass(&error) && Instant::now() < deadline => {
+                    thread::sleep(RETRY_PAUSE);
+                }
+                result => return result,
+            }
+        }
     }
 }
 
-fn address_of(metadata: &MetadataResponse, node: NodeId) -> Option<String> {
-    let mut brokers = metadata.brokers.iter();
-    let broker = brokers.find(|broker| broker.node_id == node)?;
-    Some(if broker.host.contains(':') {
-        format!("[{}]:{}", broker.host, broker.port)
-    } else {
-        format!("{}:{}", broker.host, broker.port)
-    })
+fn addresses(metadata: &MetadataResponse) -> BTreeMap<NodeId, String> {
+    let address = |broker: &MetadataBroker| match broker.host.contains(':') {
+        true => format!("[{}]:{}", broker.host, broker.port),
+        false => format!("{}:{}", broker.host, broker.port),
+    };
+    let brokers = metadata.brokers.iter();
+    brokers
+        .map(|broker| (broker.node_id, address(broker)))
+        .collect()
 }
 
 /// The result in the answer to a request about one thing.
-fn only<T>(results: &[T], subject: impl FnOnce() -> String) -> Result<&T, ClientError> {
+pub(super) fn only<T>(results: &[T], subject: impl FnOnce() -> String) -> Result<&T, ClientError> {
     let result = results.first();
     result.ok_or_else(|| ClientError::Incomplete(subject()))
 }

@@ -4,6 +4,32 @@ use std::io;
 use std::time::Duration;
 
 use crate::protocol::{ApiKey, DecodeError, ErrorCode};
+use crate::record::BatchError;
+use crate::types::{Offset, PartitionIndex, TopicName};
+
+/// What a cluster answers while a new topic, leader or broker has not yet taken up its work.
+const UNSETTLED: [ErrorCode; 8] = [
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode::UNKNOWN_TOPIC_ID,
+    ErrorCode::LEADER_NOT_AVAILABLE,
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::REPLICA_NOT_AVAILABLE,
+    ErrorCode::OFFSET_NOT_AVAILABLE,
+    ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode::COORDINATOR_NOT_AVAILABLE,
+];
+
+/// What it answers while it is in trouble that may end.
+const TROUBLED: [ErrorCode; 8] = [
+    ErrorCode::REQUEST_TIMED_OUT,
+    ErrorCode::NETWORK_EXCEPTION,
+    ErrorCode::NOT_ENOUGH_REPLICAS,
+    ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    ErrorCode::NOT_CONTROLLER,
+    ErrorCode::KAFKA_STORAGE_ERROR,
+    ErrorCode::FENCED_LEADER_EPOCH,
+    ErrorCode::UNKNOWN_LEADER_EPOCH,
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -23,6 +49,20 @@ pub enum ClientError {
     },
     #[error("the broker's answer leaves out {0}")]
     Incomplete(String),
+    #[error("topic {topic} has no partition {index}; its last is {}", .count - 1)]
+    NoPartition {
+        topic: TopicName,
+        index: PartitionIndex,
+        count: usize,
+    },
+    #[error("topic {0} was deleted")]
+    Deleted(TopicName),
+    #[error("{partition} has an unreadable batch at offset {offset}: {cause}")]
+    Unreadable {
+        partition: String,
+        offset: Offset,
+        cause: BatchError,
+    },
 }
 
 /// Why a request got no answer.
@@ -66,6 +106,25 @@ impl ClientError {
         match self {
             Self::Refused { code, .. } => Some(*code),
             _ => None,
+        }
+    }
+
+    pub(super) fn is_unsettled(&self) -> bool {
+        self.code().is_some_and(|code| UNSETTLED.contains(&code))
+    }
+
+    /// Whether the same request may succeed later.
+    pub(super) fn is_retriable(&self) -> bool {
+        match self {
+            Self::Connect { .. } => true,
+            Self::Exchange { cause, .. } => {
+                matches!(
+                    cause,
+                    Failure::TimedOut(_) | Failure::Closed | Failure::Socket(_)
+                )
+            }
+            Self::Refused { code, .. } => self.is_unsettled() || TROUBLED.contains(code),
+            _ => false,
         }
     }
 }

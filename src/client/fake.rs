@@ -20,6 +20,8 @@ pub struct FakeBroker {
 pub struct State {
     /// Each partition's batches; none while the topic does not exist.
     pub partitions: Vec<Vec<Vec<u8>>>,
+    /// That of every partition.
+    pub start_offset: Offset,
     pub configs: Vec<CreatableTopicConfig>,
     /// So many ListOffsets requests are still to be answered with `NOT_LEADER_OR_FOLLOWER`.
     pub unsettled_answers: u32,
@@ -170,7 +172,7 @@ impl State {
             error_code,
             offset: match asked.timestamp {
                 ListOffsetsPartition::LATEST => self.end_offset(asked.partition_index),
-                _ => Offset(0),
+                _ => self.start_offset,
             },
             ..Default::default()
         };
@@ -224,6 +226,10 @@ impl State {
             let bytes = unread.flatten().take(asked.partition_max_bytes as usize);
             FetchPartitionResponse {
                 partition_index: asked.partition,
+                error_code: match asked.fetch_offset < self.start_offset {
+                    true => ErrorCode::OFFSET_OUT_OF_RANGE,
+                    false => ErrorCode::NONE,
+                },
                 records: Chunks(vec![Bytes::from_iter(bytes.copied())]),
                 ..Default::default()
             }

@@ -1,16 +1,26 @@
 //! A small Kafka client on blocking sockets, for the commands and the load generator.
 //!
-//! It works with any broker that speaks Kafka's protocol. It knows connections, leaders and
-//! topics; it does not look inside record batches, and never sends one twice.
+//! It works with any broker that speaks Kafka's protocol. It knows connections, leaders,
+//! topics and records; it does not know where records come from or how they are shown.
 
+pub mod admin;
 mod cluster;
 mod connection;
+mod consumer;
+#[cfg(test)]
+mod consumer_tests;
 mod error;
 #[cfg(test)]
 pub mod fake;
+mod layout;
+mod partitioner;
+mod producer;
 #[cfg(test)]
 mod tests;
 
-pub use cluster::{Client, NewTopic, Topic};
+pub use cluster::{Client, NewTopic};
 pub use connection::{Connection, Pending, Receiver, Sender};
-pub use error::ClientError;
+pub use consumer::{Consumer, Event, Selection, Start};
+pub use error::{ClientError, Failure};
+pub use layout::{Layout, Topic};
+pub use producer::Producer;

@@ -75,7 +75,7 @@ fn a_topic_is_found_once_it_is_created() {
         client.create_topic(&orders()).unwrap_err().to_string(),
         "creating topic orders: TOPIC_ALREADY_EXISTS (one is enough)"
     );
-    let leader = cluster::Leader {
+    let leader = layout::Leader {
         address: broker.address.clone(),
         partitions: vec![PartitionIndex(0), PartitionIndex(1)],
     };

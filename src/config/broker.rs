@@ -11,7 +11,8 @@ use super::syntax::{
 };
 use super::table::settings;
 use super::{
-    Address, ConfigError, Listener, Overrides, TopicDefaults, Warning, foreign, listener, topic,
+    Address, ConfigError, Description, Listener, Overrides, TopicDefaults, Warning, foreign,
+    listener, topic,
 };
 use crate::types::{MIB, NodeId, Uuid};
 
@@ -183,6 +184,8 @@ settings! {
         pub listeners: Vec<Listener>,
         /// Validates, resolves and describes a topic's settings.
         pub topic_defaults: TopicDefaults,
+        /// The settings as clients are told them.
+        pub described: Vec<Description>,
     }
 }
 
@@ -209,10 +212,14 @@ impl Config {
             .nodename()
             .to_string_lossy()
             .into_owned();
+        let listeners = listener::resolve(&node, &host_name, &given)?;
+        let topic_defaults = TopicDefaults::read(&given)?;
+        let described = Description::of_broker(&given, &topic_defaults);
         let config = Self::read(
             |setting| given.text_of(setting),
-            listener::resolve(&node, &host_name, &given)?,
-            TopicDefaults::read(&given)?,
+            listeners,
+            topic_defaults,
+            described,
         );
         node.check_is_alone(config.node_id, &host_name, &given)?;
         Ok((config, warnings))

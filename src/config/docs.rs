@@ -21,9 +21,9 @@ the line. An unknown setting gives a warning that suggests the nearest name.
 ";
 
 const TOPICS: &str = "\
-A topic takes these when it is created. Where it has no value of its own, the first of the broker
-settings beside the name that is set gives one. Names that end in `hours` or `minutes` count in
-those units.";
+A topic takes these when it is created, and `corelane topic alter` changes them while it serves.
+Where it has no value of its own, the first of the broker settings beside the name that is set gives
+one. Names that end in `hours` or `minutes` count in those units.";
 
 const STORED: &str = "\
 These are checked as Kafka checks them, stored with the topic and reported to clients, but have no

@@ -4,6 +4,7 @@
 //! checks values; it does not know what the broker does with them, and opens no port or directory.
 
 mod broker;
+mod describe;
 #[cfg(test)]
 mod docs;
 mod error;
@@ -21,10 +22,12 @@ mod topic;
 mod topic_defaults;
 
 pub use broker::Config;
+pub use describe::Description;
 pub use error::{ConfigError, Warning};
 pub use listener::{Address, Listener};
+pub use syntax::Kind;
 pub use topic::TopicConfig;
-pub use topic_defaults::{InvalidTopicConfig, Overrides, TopicDefaults};
+pub use topic_defaults::{InvalidTopicConfig, Overrides, Source, TopicDefaults};
 
 /// Kafka's limit on the partitions that one request creates.
 pub const PARTITIONS_PER_REQUEST_MAX: usize = 10_000;

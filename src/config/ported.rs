@@ -5,7 +5,7 @@
 use super::error::Origin;
 use super::given::Given;
 use super::listener::Address;
-use super::syntax::{INT_MAX, LONG_MAX, NODE_ID, PATH, Parsed, Syntax, Whole};
+use super::syntax::{INT_MAX, LONG_MAX, NODE_ID, NODE_ID_EXPECTED, PATH, Parsed, Syntax, Whole};
 use super::topic_defaults::in_topic_units;
 use super::{ConfigError, Overrides, TopicDefaults, Warning};
 use crate::types::{MIB, TopicName};
@@ -58,7 +58,10 @@ pub const RENAMED: &[Renamed] = &[
     Renamed {
         name: "brokerid",
         ours: &["node.id", "broker.id"],
-        value: Parsed(|text| Some(NODE_ID.parse(text)?.to_string()), NODE_ID.1),
+        value: Parsed(
+            |text| Some(NODE_ID.parse(text)?.to_string()),
+            NODE_ID_EXPECTED,
+        ),
     },
     Renamed {
         name: "log.file.size",

@@ -8,12 +8,28 @@ use crate::types::{NodeId, Uuid};
 pub const INT_MAX: i64 = i32::MAX as i64;
 pub const LONG_MAX: i64 = i64::MAX;
 
+/// The type that clients are told a setting has. The numbers are those of Kafka's protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i8)]
+pub enum Kind {
+    Boolean = 1,
+    Text = 2,
+    Int = 3,
+    Long = 5,
+    Double = 6,
+    List = 7,
+}
+
 pub trait Syntax<T> {
     /// `text` has been trimmed.
     fn parse(&self, text: &str) -> Option<T>;
 
     /// Completes "the value must be ...".
     fn expected(&self) -> String;
+
+    fn kind(&self) -> Kind {
+        Kind::Text
+    }
 }
 
 /// A whole number within these bounds, both included.
@@ -33,6 +49,14 @@ impl<T: TryFrom<i64>> Syntax<T> for Whole {
             Self(least, most) => format!("a whole number from {least} to {most}"),
         }
     }
+
+    fn kind(&self) -> Kind {
+        if self.1 <= INT_MAX {
+            Kind::Int
+        } else {
+            Kind::Long
+        }
+    }
 }
 
 pub struct Ratio;
@@ -47,6 +71,10 @@ impl Syntax<f64> for Ratio {
     fn expected(&self) -> String {
         "a number from 0 to 1".into()
     }
+
+    fn kind(&self) -> Kind {
+        Kind::Double
+    }
 }
 
 pub struct Flag;
@@ -58,6 +86,10 @@ impl Syntax<bool> for Flag {
 
     fn expected(&self) -> String {
         "true or false".into()
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Boolean
     }
 }
 
@@ -90,11 +122,33 @@ impl<T> Syntax<T> for Parsed<T> {
     }
 }
 
+/// A syntax that would otherwise be reported as text.
+pub struct Typed<S>(pub Kind, pub S);
+
+impl<T, S: Syntax<T>> Syntax<T> for Typed<S> {
+    fn parse(&self, text: &str) -> Option<T> {
+        self.1.parse(text)
+    }
+
+    fn expected(&self) -> String {
+        self.1.expected()
+    }
+
+    fn kind(&self) -> Kind {
+        self.0
+    }
+}
+
 pub const TEXT: Parsed<String> = Parsed(|text| Some(text.into()), "text");
 
-pub const NODE_ID: Parsed<NodeId> = Parsed(
-    |text| Whole(0, INT_MAX).parse(text).map(NodeId),
-    "a whole number from 0 to 2147483647",
+pub const NODE_ID_EXPECTED: &str = "a whole number from 0 to 2147483647";
+
+pub const NODE_ID: Typed<Parsed<NodeId>> = Typed(
+    Kind::Int,
+    Parsed(
+        |text| Whole(0, INT_MAX).parse(text).map(NodeId),
+        NODE_ID_EXPECTED,
+    ),
 );
 
 pub const UUID: Parsed<Uuid> = Parsed(
@@ -128,6 +182,10 @@ impl<T, S: Syntax<T>> Syntax<Option<T>> for Optional<S> {
     fn expected(&self) -> String {
         self.0.expected()
     }
+
+    fn kind(&self) -> Kind {
+        self.0.kind()
+    }
 }
 
 /// `None` if the text is -1.
@@ -143,6 +201,10 @@ impl<T, S: Syntax<T>> Syntax<Option<T>> for OrMinusOne<S> {
 
     fn expected(&self) -> String {
         format!("{}, or -1", self.0.expected())
+    }
+
+    fn kind(&self) -> Kind {
+        self.0.kind()
     }
 }
 
@@ -167,6 +229,10 @@ impl<T: PartialEq, S: Syntax<T>> Syntax<Vec<T>> for List<S> {
     fn expected(&self) -> String {
         format!("a list with commas, each {}", self.0.expected())
     }
+
+    fn kind(&self) -> Kind {
+        Kind::List
+    }
 }
 
 /// Refuses empty text.
@@ -179,5 +245,9 @@ impl<T, S: Syntax<T>> Syntax<T> for Required<S> {
 
     fn expected(&self) -> String {
         format!("{}; at least one", self.0.expected())
+    }
+
+    fn kind(&self) -> Kind {
+        self.0.kind()
     }
 }

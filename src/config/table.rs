@@ -1,6 +1,6 @@
 //! How settings are declared: one entry gives a field, its parser and its row in the docs.
 
-use super::syntax::Syntax;
+use super::syntax::{Kind, Syntax};
 
 /// One entry of a table, without its type.
 pub struct Setting {
@@ -13,7 +13,7 @@ pub struct Setting {
     pub accepts: fn(&str) -> bool,
     /// Completes "the value must be ...".
     pub expected: fn() -> String,
-    #[cfg(test)]
+    pub kind: fn() -> Kind,
     pub meaning: &'static str,
 }
 
@@ -89,7 +89,7 @@ macro_rules! settings {
                     $crate::config::syntax::Syntax::<$type>::parse(&$syntax, text).is_some()
                 },
                 expected: || $crate::config::syntax::Syntax::<$type>::expected(&$syntax),
-                #[cfg(test)]
+                kind: || $crate::config::syntax::Syntax::<$type>::kind(&$syntax),
                 meaning: concat!($($doc),+),
             },
         )+];

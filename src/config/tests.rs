@@ -45,7 +45,11 @@ fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String>
     let overrides = Vec::from_iter(overrides.iter().map(ToString::to_string));
     match Config::load(Some(&path), &overrides) {
         Ok((config, warnings)) => Ok((
-            config,
+            // Settings that mean the same are equal, however they were spelt.
+            Config {
+                described: Vec::new(),
+                ..config
+            },
             warnings
                 .iter()
                 .map(ToString::to_string)
@@ -98,7 +102,10 @@ fn the_tables_are_consistent() {
 
 #[test]
 fn no_settings_give_a_local_node() {
-    let config = Config::default();
+    let config = Config {
+        described: Vec::new(),
+        ..Config::default()
+    };
     assert_eq!(config.node_id, NodeId(1));
     assert_eq!(config.log_dirs, [Path::new("./corelane-data")]);
     assert_eq!(config.socket_send_buffer_bytes, None);
@@ -196,7 +203,7 @@ fn what_cannot_be_honoured_stops_the_start() {
     }
     let harmless =
         "authorizer.class.name=\nssl.client.auth=none\ncontroller.quorum.voters=1@a:9093";
-    assert_eq!(load(harmless, &[]), Ok((Config::default(), Vec::new())));
+    assert_eq!(load(harmless, &[]), load("", &[]));
 }
 
 #[test]

@@ -4,7 +4,7 @@
 
 use super::Overrides;
 use super::syntax::{
-    Flag, INT_MAX, LONG_MAX, List, OneOf, Optional, OrMinusOne, Parsed, Ratio, Whole,
+    Flag, INT_MAX, Kind, LONG_MAX, List, OneOf, Optional, OrMinusOne, Parsed, Ratio, Typed, Whole,
 };
 use super::table::{Setting, settings};
 use crate::types::{Compression, MIB, TimestampType};
@@ -29,9 +29,12 @@ const CODECS: OneOf<Option<Compression>> = OneOf(&[
     ("lz4", Some(Compression::Lz4)),
     ("zstd", Some(Compression::Zstd)),
 ]);
-const REPLICAS: Parsed<()> = Parsed(
-    parse_replicas,
-    "* or a list with commas, each PARTITION:BROKER",
+const REPLICAS: Typed<Parsed<()>> = Typed(
+    Kind::List,
+    Parsed(
+        parse_replicas,
+        "* or a list with commas, each PARTITION:BROKER",
+    ),
 );
 
 settings! {

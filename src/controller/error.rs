@@ -1,4 +1,4 @@
-//! Why a topic is not created or deleted, and the error code that Kafka gives for each cause.
+//! Why a topic is not created, changed or deleted, and the error code that Kafka gives for that.
 
 use crate::config::{InvalidTopicConfig, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
 use crate::protocol::ErrorCode;
@@ -22,6 +22,12 @@ pub enum TopicError {
     Config(#[from] InvalidTopicConfig),
     #[error("the setting {0} has a null value")]
     NullConfig(String),
+    #[error("the request names the setting {0} more than once")]
+    RepeatedConfig(String),
+    #[error("{0} is not a list, so items cannot be appended to it or subtracted from it")]
+    NotAList(String),
+    #[error("the value of {0} would be longer than 32767 bytes")]
+    LongConfig(String),
 
     #[error("the number of partitions must be at least 1, or -1 for the default, not {0}")]
     Partitions(i32),
@@ -33,6 +39,12 @@ pub enum TopicError {
     CountsWithAssignment,
     #[error("the assignment of partition {0} {1}")]
     Assignment(PartitionIndex, AssignmentFault),
+    #[error("{added} partition(s) would be added, but {assigned} are assigned")]
+    AssignmentCount { added: usize, assigned: usize },
+    #[error("the topic has {present} partition(s), and can only get more, not {total}")]
+    NoIncrease { present: usize, total: i32 },
+    #[error("an internal topic keeps its partitions, since their number decides where a key is")]
+    FixedPartitions,
 
     #[error(
         "one request may create {PARTITIONS_PER_REQUEST_MAX} partitions, and this asks for {0}"
@@ -68,17 +80,24 @@ pub enum AssignmentFault {
 impl TopicError {
     pub fn code(&self) -> ErrorCode {
         match self {
-            Self::Repeated | Self::Reserved | Self::CountsWithAssignment => {
-                ErrorCode::INVALID_REQUEST
+            Self::Repeated
+            | Self::RepeatedConfig(_)
+            | Self::Reserved
+            | Self::CountsWithAssignment => ErrorCode::INVALID_REQUEST,
+            Self::Name(_) | Self::Collides(_) | Self::FixedPartitions => {
+                ErrorCode::INVALID_TOPIC_EXCEPTION
             }
-            Self::Name(_) | Self::Collides(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
             Self::Exists(_) => ErrorCode::TOPIC_ALREADY_EXISTS,
-            Self::Config(_) | Self::NullConfig(_) => ErrorCode::INVALID_CONFIG,
-            Self::Partitions(_) => ErrorCode::INVALID_PARTITIONS,
+            Self::Config(_) | Self::NullConfig(_) | Self::NotAList(_) | Self::LongConfig(_) => {
+                ErrorCode::INVALID_CONFIG
+            }
+            Self::Partitions(_) | Self::NoIncrease { .. } => ErrorCode::INVALID_PARTITIONS,
             Self::ReplicationFactor(_) | Self::TooFewBrokers { .. } => {
                 ErrorCode::INVALID_REPLICATION_FACTOR
             }
-            Self::Assignment(..) => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
+            Self::Assignment(..) | Self::AssignmentCount { .. } => {
+                ErrorCode::INVALID_REPLICA_ASSIGNMENT
+            }
             Self::RequestTooLarge(_) | Self::ClusterFull(_) => ErrorCode::POLICY_VIOLATION,
             Self::UnknownName => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
             Self::UnknownId(_) => ErrorCode::UNKNOWN_TOPIC_ID,

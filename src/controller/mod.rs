@@ -4,6 +4,7 @@
 //! nothing, does no I/O and gets its randomness as an argument. The caller commits the records
 //! before it sends the reply.
 
+mod alter;
 mod create;
 mod delete;
 mod error;
@@ -15,6 +16,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use alter::{Edit, NewPartitions, NewSettings, alter_settings, create_partitions};
 pub use create::{NewTopic, create_topics};
 pub use delete::{TopicRef, delete_topics};
 pub use error::TopicError;
@@ -31,7 +33,7 @@ pub struct Decision<Reply> {
     pub reply: Reply,
 }
 
-/// For each topic of a command, in its order: the topic that was created or deleted, or why not.
+/// For each topic of a command, in its order: the topic that it made or deleted, or why not.
 pub type TopicResults = Vec<Result<Arc<Topic>, TopicError>>;
 
 /// Producer ids that nobody else has been or will be given. The default block is used up.

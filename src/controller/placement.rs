@@ -1,4 +1,4 @@
-//! Which brokers hold the replicas of a new topic's partitions.
+//! Which brokers hold the replicas of new partitions.
 
 use fastrand::Rng;
 
@@ -48,6 +48,22 @@ pub fn as_assigned(
         *place = Some(new_partition(replicas.clone()));
     }
     Ok(partitions.into_iter().flatten().collect())
+}
+
+/// Checks a client's own assignment for the partitions from `first` on, of a topic whose
+/// partitions have `replica_count` replicas.
+pub fn as_appended(
+    image: &Image,
+    first: usize,
+    replica_count: usize,
+    assignments: &[Vec<NodeId>],
+) -> Result<Vec<Partition>, TopicError> {
+    let place = |(replicas, index): (&Vec<NodeId>, i32)| {
+        check_replicas(image, replicas, replica_count)
+            .map_err(|fault| TopicError::Assignment(PartitionIndex(index), fault))?;
+        Ok(new_partition(replicas.clone()))
+    };
+    assignments.iter().zip(first as i32..).map(place).collect()
 }
 
 fn check_replicas(image: &Image, replicas: &[NodeId], count: usize) -> Result<(), AssignmentFault> {

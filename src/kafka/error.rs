@@ -1,6 +1,8 @@
 //! The code that Kafka's protocol has for each of the broker's errors.
 
+use crate::controller::{TopicError, TopicResults};
 use crate::coordinator::GroupError;
+use crate::metadata::Topic;
 use crate::partition::{PartitionError, SequenceError};
 use crate::protocol::ErrorCode;
 use crate::quorum::CommandError;
@@ -61,4 +63,47 @@ pub fn code_of_command(error: CommandError) -> ErrorCode {
         CommandError::DiskFull => ErrorCode::KAFKA_STORAGE_ERROR,
         CommandError::Stopped => ErrorCode::NOT_CONTROLLER,
     }
+}
+
+/// Why one item of an administrative request failed.
+pub struct Refusal {
+    code: ErrorCode,
+    message: String,
+}
+
+impl Refusal {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self {
+            code: ErrorCode::INVALID_REQUEST,
+            message: message.into(),
+        }
+    }
+
+    /// A result's `error_code` and `error_message`.
+    pub fn into_fields(self) -> (ErrorCode, Option<String>) {
+        (self.code, Some(self.message))
+    }
+}
+
+impl From<TopicError> for Refusal {
+    fn from(error: TopicError) -> Self {
+        Self {
+            code: error.code(),
+            message: error.to_string(),
+        }
+    }
+}
+
+/// What became of each topic of a command. If the whole command failed, that repeats without end.
+pub fn outcomes(
+    results: &Result<TopicResults, CommandError>,
+) -> impl Iterator<Item = Result<&Topic, Refusal>> {
+    (0..).map_while(move |index: usize| match results {
+        Ok(results) => (results.get(index))
+            .map(|result| result.as_deref().map_err(|error| error.clone().into())),
+        Err(error) => Some(Err(Refusal {
+            code: code_of_command(*error),
+            message: error.to_string(),
+        })),
+    })
 }

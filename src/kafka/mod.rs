@@ -4,12 +4,15 @@
 //! It does not know about sockets, or how the broker does its work.
 
 mod api_versions;
+mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod describe_configs;
 mod error;
 mod fetch;
 mod fetch_session;
 mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
@@ -121,6 +124,9 @@ requests! {
     DeleteTopicsRequest,
     InitProducerIdRequest,
     OffsetForLeaderEpochRequest,
+    DescribeConfigsRequest,
+    CreatePartitionsRequest,
+    IncrementalAlterConfigsRequest,
 }
 
 impl Session {

@@ -46,6 +46,9 @@ named_number! {
         DELETE_RECORDS = 21,
         INIT_PRODUCER_ID = 22,
         OFFSET_FOR_LEADER_EPOCH = 23,
+        DESCRIBE_CONFIGS = 32,
+        CREATE_PARTITIONS = 37,
+        INCREMENTAL_ALTER_CONFIGS = 44,
     }
 }
 

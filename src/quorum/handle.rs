@@ -4,7 +4,9 @@ use fastrand::Rng;
 use futures_channel::{mpsc, oneshot};
 
 use crate::config::Config;
-use crate::controller::{self, Decision, NewTopic, ProducerIdBlock, TopicRef, TopicResults};
+use crate::controller::{
+    self, Decision, NewPartitions, NewSettings, NewTopic, ProducerIdBlock, TopicRef, TopicResults,
+};
 use crate::metadata::{Broker, Image};
 
 /// Why a command as a whole had no effect.
@@ -54,6 +56,28 @@ impl QuorumHandle {
     ) -> Result<TopicResults, CommandError> {
         self.submit(move |Context { image, config, rng }| {
             controller::create_topics(image, config, &topics, validate_only, rng)
+        })
+        .await
+    }
+
+    pub async fn alter_settings(
+        &self,
+        topics: Vec<NewSettings>,
+        validate_only: bool,
+    ) -> Result<TopicResults, CommandError> {
+        self.submit(move |Context { image, config, .. }| {
+            controller::alter_settings(image, config, &topics, validate_only)
+        })
+        .await
+    }
+
+    pub async fn create_partitions(
+        &self,
+        topics: Vec<NewPartitions>,
+        validate_only: bool,
+    ) -> Result<TopicResults, CommandError> {
+        self.submit(move |Context { image, rng, .. }| {
+            controller::create_partitions(image, &topics, validate_only, rng)
         })
         .await
     }

@@ -20,5 +20,5 @@ pub use error::{BatchError, BatchErrorKind, RecordError};
 #[cfg(test)]
 pub use header::set_placement;
 pub use header::{BatchHeader, HEADER_BYTES, batches, set_producer, verify_checksum};
-pub use reader::{Header, Records, first_at_or_after};
+pub use reader::{Header, Record, Records, first_at_or_after};
 pub use validate::{Rules, ValidBatch, validate};

@@ -14,10 +14,6 @@ pub struct Records<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "the broker itself needs no record's contents")
-)]
 pub struct Record<'a> {
     pub offset: Offset,
     pub timestamp: Timestamp,
@@ -72,7 +68,6 @@ impl<'a> Records<'a> {
     }
 }
 
-#[cfg(test)]
 impl<'a> Record<'a> {
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
         let mut rest = self.headers;

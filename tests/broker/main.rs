@@ -4,6 +4,7 @@
 //! own code. Where Kafka has an answer, the tests expect that of Kafka 4.4, except for the
 //! differences in `docs/compatibility.md`.
 
+mod commands;
 mod commits;
 mod connections;
 mod fetch;
@@ -15,6 +16,7 @@ mod places;
 mod produce;
 mod service;
 mod sessions;
+mod settings;
 mod support;
 mod topics;
 mod versions;

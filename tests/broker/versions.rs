@@ -31,7 +31,7 @@ fn advertised(client: &mut Client) -> Vec<(i16, RangeInclusive<i16>)> {
 }
 
 /// The advertised versions that `kafka-protocol` knows. The others must be tested by hand.
-fn versions<R: Request>(client: &mut Client) -> RangeInclusive<i16> {
+pub fn versions<R: Request>(client: &mut Client) -> RangeInclusive<i16> {
     let (_, range) = advertised(client)
         .into_iter()
         .find(|api| api.0 == R::KEY)

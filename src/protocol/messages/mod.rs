@@ -1,14 +1,17 @@
-//! A file per API, each from version 0 to the newest stable one of Kafka 4.4.
+//! A file per API, each with at least the stable versions that Kafka 4.4 serves.
 //!
 //! Fields have the names and defaults that Kafka's message specifications give them. Mind that a
 //! number defaults to 0 and a nullable field to an empty value unless Kafka says otherwise.
 
 mod api_versions;
+mod create_partitions;
 mod create_topics;
 mod delete_records;
 mod delete_topics;
+mod describe_configs;
 mod fetch;
 mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod leader_hint;
 mod list_offsets;
@@ -19,11 +22,14 @@ mod offset_for_leader_epoch;
 mod produce;
 
 pub use api_versions::*;
+pub use create_partitions::*;
 pub use create_topics::*;
 pub use delete_records::*;
 pub use delete_topics::*;
+pub use describe_configs::*;
 pub use fetch::*;
 pub use find_coordinator::*;
+pub use incremental_alter_configs::*;
 pub use init_producer_id::*;
 pub use leader_hint::*;
 pub use list_offsets::*;

@@ -7,7 +7,8 @@ macro_rules! for_each_api {
             ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest FetchRequest
             FindCoordinatorRequest InitProducerIdRequest ListOffsetsRequest MetadataRequest
             OffsetCommitRequest OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest
-            DeleteRecordsRequest)
+            DeleteRecordsRequest DescribeConfigsRequest CreatePartitionsRequest
+            IncrementalAlterConfigsRequest)
     };
     (@each $check:ident, []: $($request:ident)*) => {
         $($check::<crate::protocol::$request>();)*

@@ -194,6 +194,15 @@ fn defaults_agree_with_the_oracle() {
         }
         delete_topics_request { DeletableTopic = DeleteTopicState }
         delete_topics_response { DeletableTopicResult = DeletableTopicResult }
+        describe_configs_request { DescribeConfigsResource = DescribeConfigsResource }
+        describe_configs_response {
+            DescribeConfigsResult = DescribeConfigsResult,
+            DescribedConfig = DescribeConfigsResourceResult,
+            ConfigSynonym = DescribeConfigsSynonym
+        }
+        incremental_alter_configs_request { AlterableConfig = AlterableConfig }
+        incremental_alter_configs_response { AlterConfigsResult = AlterConfigsResourceResponse }
+        create_partitions_request { CreatePartitionsTopic = CreatePartitionsTopic }
         find_coordinator_response { FoundCoordinator = Coordinator }
         offset_fetch_request { OffsetFetchGroup = OffsetFetchRequestGroup }
         offset_fetch_response {

@@ -1,0 +1,63 @@
+//! What to do next, for the errors that a broker or the way to it can cause.
+
+use std::error::Error;
+
+use crate::client::{ClientError, Failure};
+use crate::protocol::ErrorCode;
+
+/// Advice on `error`, or on the first of its causes for which there is some.
+pub fn on(error: &(dyn Error + 'static)) -> Option<&'static str> {
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.find_map(|cause| on_client_error(cause.downcast_ref()?))
+}
+
+fn on_client_error(error: &ClientError) -> Option<&'static str> {
+    Some(match error {
+        ClientError::Connect { .. } => {
+            "start a broker with `corelane serve`, or name one with --bootstrap-server HOST:PORT; \
+             if you did not give this address, check the broker's advertised.listeners"
+        }
+        ClientError::Exchange {
+            cause: Failure::Closed | Failure::TimedOut(_),
+            ..
+        } => "check that this is a plaintext Kafka listener, and see the broker's log",
+        ClientError::Unreadable { .. } => {
+            "`corelane verify` checks the files of a stopped broker; \
+             --partition and --from OFFSET read on after the batch"
+        }
+        _ => return on_code(error.code()?),
+    })
+}
+
+fn on_code(code: ErrorCode) -> Option<&'static str> {
+    Some(match code {
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
+            "`corelane topic list` shows the topics, and `corelane topic create NAME` makes one"
+        }
+        ErrorCode::TOPIC_ALREADY_EXISTS => "`corelane topic alter` changes a topic that exists",
+        ErrorCode::INVALID_CONFIG => {
+            "`corelane topic describe --all-configs NAME` shows every setting of a topic"
+        }
+        ErrorCode::INVALID_PARTITIONS => {
+            "--partitions is the new total; for fewer partitions, create another topic"
+        }
+        ErrorCode::INVALID_RECORD => {
+            "a compacted topic needs a key in every record: see --key-separator"
+        }
+        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => {
+            "raise the topic's max.message.bytes or segment.bytes with `corelane topic alter`"
+        }
+        ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND => {
+            "the topic's min.insync.replicas is above its in-sync replicas: \
+             see `corelane topic describe NAME`"
+        }
+        ErrorCode::KAFKA_STORAGE_ERROR | ErrorCode::LEADER_NOT_AVAILABLE => {
+            "the broker's log says whether its disk is full or the partition is offline"
+        }
+        ErrorCode::OFFSET_OUT_OF_RANGE => {
+            "the partition has lost records that were read; `corelane topic describe NAME` shows \
+             its offsets"
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,104 @@
+//! Lists, inspects, changes and deletes topics: one request each.
+
+use super::cluster::only;
+use super::{Client, ClientError};
+use crate::protocol::{
+    AlterConfigsResource, AlterableConfig, CreatePartitionsRequest, CreatePartitionsTopic,
+    DeletableTopic, DeleteTopicsRequest, DescribeConfigsRequest, DescribeConfigsResource,
+    DescribedConfig, IncrementalAlterConfigsRequest, MetadataTopic, TOPIC_RESOURCE,
+};
+use crate::types::TopicName;
+
+/// In the order of their names.
+pub fn topics(client: &mut Client) -> Result<Vec<MetadataTopic>, ClientError> {
+    let mut topics = client.metadata(None, false)?.topics;
+    topics.sort_by(|left, right| left.name.cmp(&right.name));
+    Ok(topics)
+}
+
+/// Every setting of a topic, in the order of their names.
+pub fn settings(
+    client: &mut Client,
+    topic: &TopicName,
+) -> Result<Vec<DescribedConfig>, ClientError> {
+    let request = DescribeConfigsRequest {
+        resources: vec![DescribeConfigsResource {
+            resource_type: TOPIC_RESOURCE,
+            resource_name: topic.to_string(),
+            configuration_keys: None,
+        }],
+        ..DescribeConfigsRequest::default()
+    };
+    let subject = || format!("the settings of topic {topic}");
+    let response = client.call_any(&request)?;
+    let result = only(&response.results, subject)?;
+    ClientError::check(result.error_code, result.error_message.as_deref(), subject)?;
+    let mut settings = result.configs.clone();
+    settings.sort_by(|left, right| left.name.cmp(&right.name));
+    Ok(settings)
+}
+
+/// Makes all the changes or none. A setting without a value goes back to its default.
+pub fn alter_settings(
+    client: &mut Client,
+    topic: &TopicName,
+    changes: impl Iterator<Item = (String, Option<String>)>,
+) -> Result<(), ClientError> {
+    let configs = changes.map(|(name, value)| AlterableConfig {
+        name,
+        config_operation: match value {
+            Some(_) => AlterableConfig::SET,
+            None => AlterableConfig::DELETE,
+        },
+        value,
+    });
+    let request = IncrementalAlterConfigsRequest {
+        resources: vec![AlterConfigsResource {
+            resource_type: TOPIC_RESOURCE,
+            resource_name: topic.to_string(),
+            configs: configs.collect(),
+        }],
+        validate_only: false,
+    };
+    let subject = || format!("changing the settings of topic {topic}");
+    let response = client.call_controller(&request)?;
+    let result = only(&response.responses, subject)?;
+    ClientError::check(result.error_code, result.error_message.as_deref(), subject)
+}
+
+/// Adds partitions until the topic has `total`, or only asks whether that would succeed.
+pub fn create_partitions(
+    client: &mut Client,
+    topic: &TopicName,
+    total: i32,
+    validate_only: bool,
+) -> Result<(), ClientError> {
+    let request = CreatePartitionsRequest {
+        topics: vec![CreatePartitionsTopic {
+            name: topic.to_string(),
+            count: total,
+            assignments: None,
+        }],
+        timeout_ms: client.timeout_ms(),
+        validate_only,
+    };
+    let subject = || format!("adding partitions to topic {topic}");
+    let response = client.call_controller(&request)?;
+    let result = only(&response.results, subject)?;
+    ClientError::check(result.error_code, result.error_message.as_deref(), subject)
+}
+
+pub fn delete_topic(client: &mut Client, topic: &TopicName) -> Result<(), ClientError> {
+    let request = DeleteTopicsRequest {
+        topics: vec![DeletableTopic {
+            name: Some(topic.to_string()),
+            ..DeletableTopic::default()
+        }],
+        topic_names: vec![topic.to_string()],
+        timeout_ms: client.timeout_ms(),
+    };
+    let subject = || format!("deleting topic {topic}");
+    let response = client.call_controller(&request)?;
+    let result = only(&response.responses, subject)?;
+    ClientError::check(result.error_code, result.error_message.as_deref(), subject)
+}

@@ -1,0 +1,335 @@
+//! Reads partitions of one topic in order, without a group.
+//!
+//! It expects gaps: offsets may be missing between batches and within them, and a partition's
+//! start may overtake it. It reads what is uncommitted, as Kafka's consumers do by default.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::{Client, ClientError, Layout};
+use crate::protocol::{
+    ErrorCode, FetchPartition, FetchPartitionResponse, FetchRequest, FetchTopic,
+    ListOffsetsPartition,
+};
+use crate::record::{self, BatchError, Record, Records};
+use crate::types::{MIB, Offset, PartitionIndex, Timestamp, TopicName};
+
+const LONG_POLL_MS: i32 = 500;
+const FETCH_BYTES: i32 = 16 * MIB as i32;
+const PARTITION_FETCH_BYTES: i32 = MIB as i32;
+/// How soon a partition that was added to the topic is noticed.
+const LAYOUT_AGE_MAX: Duration = Duration::from_secs(5);
+/// After so many long polls in a row that bring nothing, the offsets up to a known end hold no
+/// batch. One would not show that: a broker may answer while it still waits for remote storage.
+const EMPTY_POLLS_MAX: u32 = 4;
+const NO_END: Offset = Offset(i64::MAX);
+
+/// Where to begin in each partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    Offset(Offset),
+    /// At the first record that is not older; at the end if there is none.
+    Time(Timestamp),
+}
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub topic: TopicName,
+    /// `None` for all.
+    pub partition: Option<PartitionIndex>,
+    pub start: Start,
+    /// Whether to go on beyond the end offsets that the partitions have at first.
+    pub follows: bool,
+}
+
+pub enum Event {
+    Records(Delivery),
+    /// The partition no longer has these offsets, and the reading goes on after them.
+    Skipped(PartitionIndex, Range<Offset>),
+}
+
+/// Batches from one partition, not yet verified.
+pub struct Delivery {
+    topic: TopicName,
+    pub partition: PartitionIndex,
+    /// The first and last batch may reach beyond these.
+    wanted: Range<Offset>,
+    batches: Bytes,
+}
+
+pub struct Consumer {
+    client: Client,
+    reading: Reading,
+}
+
+struct Reading {
+    selection: Selection,
+    layout: Layout,
+    /// `None` after an error, which a change of leader may be behind.
+    layout_read_at: Option<Instant>,
+    positions: BTreeMap<PartitionIndex, Position>,
+    polls: u64,
+    empty_polls: u32,
+}
+
+struct Position {
+    next: Offset,
+    /// Starts above `next` if the reader asked for an offset that the partition has yet to reach.
+    wanted: Range<Offset>,
+    /// The number of the last poll that brought a batch.
+    served_in: u64,
+}
+
+impl Consumer {
+    pub fn start(mut client: Client, selection: Selection) -> Result<Self, ClientError> {
+        let mut layout = client.layout(&selection.topic)?;
+        let positions = client.retrying(|client| {
+            client.refresh(&mut layout)?;
+            first_positions(client, &layout, &selection)
+        })?;
+        let reading = Reading {
+            selection,
+            layout,
+            layout_read_at: Some(Instant::now()),
+            positions,
+            polls: 0,
+            empty_polls: 0,
+        };
+        Ok(Self { client, reading })
+    }
+
+    /// Whether every partition ends below the offset that was asked for.
+    pub fn is_ahead(&self) -> bool {
+        let mut positions = self.reading.positions.values();
+        positions.all(|position| position.next < position.wanted.start)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.reading.unread().next().is_none()
+    }
+
+    /// What has arrived, after a short wait if nothing has. A partition that fails does not hold
+    /// up the others: its error is returned once they have nothing to deliver.
+    pub fn poll(&mut self) -> Result<Vec<Event>, ClientError> {
+        self.client.retrying(|client| {
+            let mut events = Vec::new();
+            let outcome = self.reading.poll(client, &mut events);
+            if outcome.is_err() {
+                self.reading.layout_read_at = None;
+            }
+            match outcome {
+                Err(error) if events.is_empty() => Err(error),
+                _ => Ok(events),
+            }
+        })
+    }
+}
+
+fn first_positions(
+    client: &mut Client,
+    layout: &Layout,
+    selection: &Selection,
+) -> Result<BTreeMap<PartitionIndex, Position>, ClientError> {
+    let topic = match selection.partition {
+        Some(index) => layout.select([index])?,
+        None => layout.select(layout.indexes())?,
+    };
+    // The ends come first, so that a record that arrives meanwhile is not passed over.
+    let ends = client.offsets(&topic, ListOffsetsPartition::LATEST)?;
+    let starts = match selection.start {
+        Start::Earliest => client.offsets(&topic, ListOffsetsPartition::EARLIEST)?,
+        Start::Latest => ends.clone(),
+        Start::Offset(offset) => ends.keys().map(|&index| (index, offset)).collect(),
+        Start::Time(time) => client.offsets(&topic, time)?,
+    };
+    let position = |(index, end): (PartitionIndex, Offset)| {
+        let found = starts.get(&index).filter(|&&start| start != Offset::NONE);
+        let start = *found.unwrap_or(&end);
+        let position = Position {
+            next: start.min(end),
+            wanted: start..if selection.follows { NO_END } else { end },
+            served_in: 0,
+        };
+        (index, position)
+    };
+    Ok(ends.into_iter().map(position).collect())
+}
+
+impl Reading {
+    fn unread(&self) -> impl Iterator<Item = (&PartitionIndex, &Position)> {
+        let positions = self.positions.iter();
+        positions.filter(|(_, position)| position.next < position.wanted.end)
+    }
+
+    fn poll(&mut self, client: &mut Client, events: &mut Vec<Event>) -> Result<(), ClientError> {
+        self.keep_layout_fresh(client)?;
+        self.polls += 1;
+        let mut unread = Vec::from_iter(self.unread().map(|(&index, at)| (at.served_in, index)));
+        // A broker fills its answer in the order of the request: who waited longest goes first.
+        unread.sort_unstable();
+        let leaders = (self
+            .layout
+            .select(unread.into_iter().map(|(_, index)| index))?)
+        .leaders;
+        // The leaders are asked in turn, so an idle one must not hold up one that has more.
+        let wait_ms = match self.empty_polls {
+            0 => 0,
+            _ => LONG_POLL_MS / leaders.len().max(1) as i32,
+        };
+        let (mut outcome, mut is_throttled) = (Ok(()), false);
+        for leader in leaders {
+            let response =
+                client.call(&leader.address, &self.request(&leader.partitions, wait_ms))?;
+            let subject = || format!("reading {}", self.layout.name);
+            ClientError::check(response.error_code, None, subject)?;
+            is_throttled |= response.throttle_time_ms > 0;
+            let topics = response.responses.into_iter();
+            for answer in topics.flat_map(|topic| topic.partitions) {
+                let event = self.advance(client, answer);
+                outcome = outcome.and(event.map(|event| events.extend(event)));
+            }
+        }
+        outcome?;
+        self.empty_polls = match (events.is_empty(), is_throttled) {
+            (false, _) => 0,
+            (true, true) => 1,
+            (true, false) => self.empty_polls.saturating_add(1),
+        };
+        if !self.selection.follows && self.empty_polls > EMPTY_POLLS_MAX {
+            for (&index, position) in &mut self.positions {
+                events.extend(position.skip_to(index, position.wanted.end));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_layout_fresh(&mut self, client: &mut Client) -> Result<(), ClientError> {
+        if (self.layout_read_at).is_some_and(|read_at| read_at.elapsed() < LAYOUT_AGE_MAX) {
+            return Ok(());
+        }
+        client.refresh(&mut self.layout)?;
+        self.layout_read_at = Some(Instant::now());
+        if self.selection.follows && self.selection.partition.is_none() {
+            for index in self.layout.indexes() {
+                self.positions.entry(index).or_insert(Position {
+                    next: Offset(0),
+                    wanted: Offset(0)..NO_END,
+                    served_in: 0,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn request(&self, partitions: &[PartitionIndex], max_wait_ms: i32) -> FetchRequest {
+        let partitions = partitions.iter().map(|&partition| FetchPartition {
+            partition,
+            fetch_offset: self.positions[&partition].next,
+            partition_max_bytes: PARTITION_FETCH_BYTES,
+            ..FetchPartition::default()
+        });
+        FetchRequest {
+            max_wait_ms,
+            min_bytes: 1,
+            max_bytes: FETCH_BYTES,
+            topics: vec![FetchTopic {
+                topic: self.layout.name.to_string(),
+                topic_id: self.layout.id,
+                partitions: partitions.collect(),
+            }],
+            ..FetchRequest::default()
+        }
+    }
+
+    /// Moves a partition past the batches in `answer`, going by their headers alone.
+    fn advance(
+        &mut self,
+        client: &mut Client,
+        answer: FetchPartitionResponse,
+    ) -> Result<Option<Event>, ClientError> {
+        let (topic, index) = (&self.layout.name, answer.partition_index);
+        let Some(position) = self.positions.get_mut(&index) else {
+            return Ok(None);
+        };
+        let first = position.next;
+        if answer.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
+            let partition = self.layout.select([index])?;
+            let start = client.offsets(&partition, ListOffsetsPartition::EARLIEST)?[&index];
+            if let Some(skipped) = position.skip_to(index, start) {
+                return Ok(Some(skipped));
+            }
+        }
+        let subject = || format!("reading {topic}-{index} at offset {first}");
+        ClientError::check(answer.error_code, None, subject)?;
+        let batches = answer.records.into_bytes();
+        let mut next = first;
+        for batch in record::batches(&batches) {
+            let (header, _) = batch.map_err(|cause| damaged(topic, index, next, cause))?;
+            next = next.max(header.next_offset());
+        }
+        if next == first {
+            return Ok(None);
+        }
+        (position.next, position.served_in) = (next, self.polls);
+        Ok(Some(Event::Records(Delivery {
+            topic: topic.clone(),
+            partition: index,
+            wanted: first.max(position.wanted.start)..position.wanted.end,
+            batches,
+        })))
+    }
+}
+
+impl Position {
+    /// Does nothing unless `offset` lies ahead.
+    fn skip_to(&mut self, index: PartitionIndex, offset: Offset) -> Option<Event> {
+        let skipped = self.next..offset.max(self.next);
+        self.next = skipped.end;
+        (!skipped.is_empty()).then_some(Event::Skipped(index, skipped))
+    }
+}
+
+impl Delivery {
+    /// Verifies each batch, and visits those of its records that were asked for. The markers of
+    /// transactions are not among them.
+    pub fn for_each<E: From<ClientError>>(
+        &self,
+        mut visit: impl FnMut(&Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for (header, batch) in record::batches(&self.batches).flatten() {
+            if header.base_offset() >= self.wanted.end {
+                break;
+            }
+            let damaged = |cause| damaged(&self.topic, self.partition, header.base_offset(), cause);
+            record::verify_checksum(batch).map_err(damaged)?;
+            if header.is_control() {
+                continue;
+            }
+            for record in Records::of(batch).map_err(damaged)?.iter() {
+                let record = record.map_err(damaged)?;
+                if self.wanted.contains(&record.offset) {
+                    visit(&record)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn damaged(
+    topic: &TopicName,
+    index: PartitionIndex,
+    offset: Offset,
+    cause: BatchError,
+) -> ClientError {
+    ClientError::Unreadable {
+        partition: format!("{topic}-{index}"),
+        offset,
+        cause,
+    }
+}

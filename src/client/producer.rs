@@ -1,0 +1,263 @@
+//! An idempotent producer for one topic: batches, a window of requests, and retries.
+//!
+//! Each partition gets its records once and in order, or a prefix of them if an error is returned.
+//! The producer has no thread or timer: its caller says when to send.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+
+use super::{Client, ClientError, Layout, Pending, admin, partitioner};
+use crate::config::TopicConfig;
+use crate::protocol::{ErrorCode, ProducePartition, ProduceRequest, ProduceTopic};
+use crate::record::{self, BatchBuilder, BatchHeader};
+use crate::types::{
+    Compression, KIB, MIB, PartitionIndex, ProducerEpoch, ProducerId, Sequence, Timestamp,
+    TopicName,
+};
+
+/// A broker recognises a repeat of a producer's last five batches, and of no more.
+const ROUNDS_IN_FLIGHT_MAX: usize = 5;
+/// A round is sent when it has this many bytes, or one of its batches has `BATCH_BYTES`.
+const ROUND_BYTES: usize = MIB;
+const BATCH_BYTES: usize = 256 * KIB;
+/// Keeps the unread answers within a socket's buffer. Were they to fill it, the broker would stop
+/// reading while this thread is still writing.
+const BATCHES_PER_ROUND_MAX: usize = 256;
+/// Whatever the topic allows, a request stays below the 100 MiB that brokers take by default.
+const BATCH_BYTES_MAX: usize = 64 * MIB;
+/// The most that a record without headers needs beside its key and value.
+const RECORD_OVERHEAD_BYTES_MAX: usize = 32;
+const ACKS_ALL: i16 = -1;
+
+pub struct Producer {
+    client: Client,
+    layout: Layout,
+    identity: (ProducerId, ProducerEpoch),
+    /// As of the start: a key must not move when the topic grows.
+    partition_count: usize,
+    batch_bytes_max: usize,
+    open: BTreeMap<PartitionIndex, BatchBuilder>,
+    open_bytes: usize,
+    next_sequences: BTreeMap<PartitionIndex, Sequence>,
+    /// Oldest first.
+    in_flight: VecDeque<Round>,
+    acknowledged_records: u64,
+}
+
+/// At most one batch for each partition, sent as one request to each leader.
+#[derive(Default)]
+struct Round {
+    /// Those that are not acknowledged yet.
+    batches: BTreeMap<PartitionIndex, Bytes>,
+    /// The requests whose answers have not been read, each with the address that it went to.
+    requests: Vec<(String, Pending<ProduceRequest>)>,
+}
+
+impl Producer {
+    /// Has the broker create the topic, if it is missing and the broker does that.
+    pub fn start(mut client: Client, topic: &TopicName) -> Result<Self, ClientError> {
+        let layout = client.layout_or_create(topic)?;
+        let identity = client.retrying(Client::producer_id)?;
+        let batch_bytes_max = batch_bytes_max(&mut client, topic)?;
+        Ok(Self {
+            client,
+            partition_count: layout.partitions.len(),
+            layout,
+            identity,
+            batch_bytes_max,
+            open: BTreeMap::new(),
+            open_bytes: 0,
+            next_sequences: BTreeMap::new(),
+            in_flight: VecDeque::new(),
+            acknowledged_records: 0,
+        })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn partition_of(&self, key: &[u8]) -> PartitionIndex {
+        partitioner::partition_of(key, self.partition_count)
+    }
+
+    /// The most that a record's key and value may have together.
+    pub fn record_bytes_max(&self) -> usize {
+        let overhead_bytes = record::HEADER_BYTES + RECORD_OVERHEAD_BYTES_MAX;
+        self.batch_bytes_max.saturating_sub(overhead_bytes)
+    }
+
+    pub fn acknowledged_records(&self) -> u64 {
+        self.acknowledged_records
+    }
+
+    /// Adds a record to its partition's batch. If there is no room, it first sends what waits.
+    pub fn push(
+        &mut self,
+        partition: PartitionIndex,
+        timestamp: Timestamp,
+        key: Option<&[u8]>,
+        value: &[u8],
+    ) -> Result<(), ClientError> {
+        let record_bytes = key.map_or(0, <[u8]>::len) + value.len() + RECORD_OVERHEAD_BYTES_MAX;
+        let is_full = match self.open.get(&partition) {
+            Some(batch) => {
+                batch.size_bytes() + record_bytes > self.batch_bytes_max.min(BATCH_BYTES)
+            }
+            None => self.open.len() == BATCHES_PER_ROUND_MAX,
+        };
+        if is_full || self.open_bytes >= ROUND_BYTES {
+            self.send()?;
+        }
+        let batch = self.open.entry(partition);
+        let batch = batch.or_insert_with(|| BatchBuilder::new(Compression::None));
+        batch.push(timestamp, key, Some(value), &[]);
+        self.open_bytes += record_bytes;
+        Ok(())
+    }
+
+    /// Sends what has been pushed, without waiting for it to be acknowledged.
+    pub fn send(&mut self) -> Result<(), ClientError> {
+        if self.open.is_empty() {
+            return Ok(());
+        }
+        self.settle(ROUNDS_IN_FLIGHT_MAX - 1)?;
+        let (mut round, mut has_first_batch) = (Round::default(), false);
+        for (partition, batch) in std::mem::take(&mut self.open) {
+            let next = self.next_sequences.entry(partition);
+            has_first_batch |= matches!(next, Entry::Vacant(_));
+            let (next, mut batch) = (next.or_default(), batch.finish());
+            record::set_producer(&mut batch, self.identity.0, self.identity.1, *next);
+            *next = next.advanced_by(record_count(&batch));
+            round.batches.insert(partition, batch.freeze());
+        }
+        self.open_bytes = 0;
+        let sent = round.transmit(&mut self.client, &self.layout);
+        self.in_flight.push_back(round);
+        sent.or_else(|error| self.recover(error))?;
+        // A partition lets a producer that it does not know start at any sequence. If the first
+        // batch failed, a second that was already on its way would be stored in its place.
+        if has_first_batch {
+            self.settle(0)?;
+        }
+        Ok(())
+    }
+
+    /// When this returns, every record that was pushed has been acknowledged.
+    pub fn flush(&mut self) -> Result<(), ClientError> {
+        self.send()?;
+        self.settle(0)
+    }
+
+    /// Waits until at most `rounds` are in flight.
+    fn settle(&mut self, rounds: usize) -> Result<(), ClientError> {
+        while self.in_flight.len() > rounds {
+            match self.in_flight[0].collect(
+                &mut self.client,
+                &self.layout,
+                &mut self.acknowledged_records,
+            ) {
+                Ok(()) => drop(self.in_flight.pop_front()),
+                Err(error) => self.recover(error)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends every round in flight again, one at a time. The answers that were still to come go
+    /// with their connections; a batch that was stored is acknowledged as a repeat.
+    fn recover(&mut self, error: ClientError) -> Result<(), ClientError> {
+        if !error.is_retriable() {
+            return Err(error);
+        }
+        while let Some(mut round) = self.in_flight.pop_front() {
+            self.client.retrying(|client| {
+                client.disconnect();
+                client.refresh(&mut self.layout)?;
+                round.transmit(client, &self.layout)?;
+                round.collect(client, &self.layout, &mut self.acknowledged_records)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Round {
+    fn transmit(&mut self, client: &mut Client, layout: &Layout) -> Result<(), ClientError> {
+        self.requests.clear();
+        for leader in layout.select(self.batches.keys().copied())?.leaders {
+            let partitions = leader.partitions.iter().map(|&index| ProducePartition {
+                index,
+                records: Some(self.batches[&index].clone()),
+            });
+            let request = ProduceRequest {
+                transactional_id: None,
+                acks: ACKS_ALL,
+                timeout_ms: client.timeout_ms(),
+                topic_data: vec![ProduceTopic {
+                    name: layout.name.to_string(),
+                    topic_id: layout.id,
+                    partition_data: partitions.collect(),
+                }],
+            };
+            let (sender, _) = client.connection(&leader.address)?.halves();
+            self.requests.push((leader.address, sender.send(&request)?));
+        }
+        Ok(())
+    }
+
+    /// Reads the answers, and succeeds if they acknowledge every batch.
+    fn collect(
+        &mut self,
+        client: &mut Client,
+        layout: &Layout,
+        acknowledged_records: &mut u64,
+    ) -> Result<(), ClientError> {
+        let subject = |index| format!("writing to {}-{index}", layout.name);
+        let mut outcome = Ok(());
+        for (address, pending) in self.requests.drain(..) {
+            let (_, receiver) = client.connection(&address)?.halves();
+            let topics = receiver.receive(pending)?.responses.into_iter();
+            for answer in topics.flat_map(|topic| topic.partition_responses) {
+                let (index, message) = (answer.index, answer.error_message.as_deref());
+                match answer.error_code {
+                    ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER => {
+                        let batch = self.batches.remove(&index);
+                        *acknowledged_records += batch.map_or(0, |it| record_count(&it) as u64);
+                    }
+                    code if outcome.is_ok() => {
+                        let mut causes = answer.record_errors.iter();
+                        let cause = causes.find_map(|it| it.batch_index_error_message.as_deref());
+                        outcome = ClientError::check(code, cause.or(message), || subject(index));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        outcome?;
+        match self.batches.keys().next() {
+            Some(&index) => Err(ClientError::Incomplete(subject(index))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn record_count(batch: &[u8]) -> i32 {
+    let header = BatchHeader::parse(batch).expect("the batch was built here");
+    header.record_count()
+}
+
+fn batch_bytes_max(client: &mut Client, topic: &TopicName) -> Result<usize, ClientError> {
+    let settings = match client.retrying(|client| admin::settings(client, topic)) {
+        // The right to write does not include the right to see the settings.
+        Err(error) if error.code() == Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => Vec::new(),
+        other => other?,
+    };
+    let limit = (settings.into_iter())
+        .find(|setting| setting.name == "max.message.bytes")
+        .and_then(|setting| setting.value?.parse().ok());
+    let limit = limit.unwrap_or_else(|| TopicConfig::default().max_message_bytes);
+    Ok(limit.min(BATCH_BYTES_MAX))
+}

@@ -1,0 +1,50 @@
+//! CreatePartitions: answered once the partitions are durable and visible on every shard.
+
+use std::collections::BTreeSet;
+
+use super::error::{self, Refusal};
+use super::{Call, Handler, Reply};
+use crate::controller::NewPartitions;
+use crate::protocol::{
+    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsResult,
+    CreatePartitionsTopic, ErrorCode,
+};
+
+impl Handler for CreatePartitionsRequest {
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let names = Vec::from_iter(self.topics.iter().map(|topic| topic.name.clone()));
+        let topics = self.topics.into_iter().map(new_partitions).collect();
+        let quorum = &call.broker.node.quorum;
+        let results = quorum.create_partitions(topics, self.validate_only).await;
+        let mut seen = BTreeSet::new();
+        let outcomes = names.iter().zip(error::outcomes(&results));
+        let outcomes = outcomes.filter(|&(name, _)| seen.insert(name));
+        let results = outcomes.map(|(name, outcome)| {
+            if let Ok(topic) = outcome
+                && !self.validate_only
+            {
+                tracing::info!("topic {name} now has {} partitions", topic.partitions.len());
+            }
+            let (error_code, error_message) =
+                (outcome.err()).map_or((ErrorCode::NONE, None), Refusal::into_fields);
+            CreatePartitionsResult {
+                name: name.clone(),
+                error_code,
+                error_message,
+            }
+        });
+        call.answer::<Self>(&CreatePartitionsResponse {
+            results: results.collect(),
+            ..Default::default()
+        })
+    }
+}
+
+fn new_partitions(topic: CreatePartitionsTopic) -> NewPartitions {
+    NewPartitions {
+        topic: topic.name,
+        total: topic.count,
+        assignments: (topic.assignments)
+            .map(|assigned| assigned.into_iter().map(|each| each.broker_ids).collect()),
+    }
+}
