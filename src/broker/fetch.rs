@@ -17,11 +17,13 @@ use crate::record;
 use crate::runtime::sync::{Event, Share};
 use crate::runtime::{self, time};
 use crate::storage::{Fetched, ReadLimit};
-use crate::types::{KIB, Offset};
+use crate::types::{KIB, MIB, Offset};
 
-/// What a fetch may take when the shard's memory for replies is spent. It never waits for memory,
-/// so clients that have stopped reading slow the others down but cannot stop them.
+/// What a fetch may take when the shard's memory for replies is spent. It never waits for memory;
+/// the clients that hold it without reading are soon disconnected.
 const BYTES_WHEN_SHORT: usize = 64 * KIB;
+/// Keeps a reply well within what a frame can hold.
+const BYTES_MAX: usize = 1024 * MIB;
 const DISK_READS_IN_FLIGHT_MAX: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -61,9 +63,11 @@ pub async fn fetch(
     let mut may_wait = !limits.wait_max.is_zero() && !requests.is_empty();
     loop {
         let replies = &broker.memory.replies;
-        let bytes_max = limits
-            .bytes_max
-            .min((replies.available() / 2).max(BYTES_WHEN_SHORT));
+        let bytes_max = limits.bytes_max.min(
+            (replies.available() / 2)
+                .min(replies.limit() / 8)
+                .clamp(BYTES_WHEN_SHORT, BYTES_MAX),
+        );
         let mut memory = replies.charge(bytes_max);
         let (reads, total_bytes) = read_all(broker, &requests, bytes_max).await;
         memory.resize(total_bytes);

@@ -22,7 +22,8 @@ pub struct Usage {
 impl Broker {
     pub fn figures(&self) -> Figures {
         let of_connections = [
-            ("arriving", &self.memory.arriving),
+            ("large_frames", &self.memory.large_frames.bytes),
+            ("huge_frames", &self.memory.huge_frames.bytes),
             ("requests", &self.memory.requests),
             ("replies", &self.memory.replies),
         ];

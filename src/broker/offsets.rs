@@ -1,4 +1,5 @@
-//! Looks up offsets: by time, at either end of a partition, and at the end of a leader epoch.
+//! Looks up offsets: by time, at either end of a partition, and at the end of a leader epoch. Also
+//! moves a partition's start.
 
 use std::rc::Rc;
 
@@ -8,9 +9,9 @@ use super::Broker;
 use super::route::{self, Owned, Results, Routed};
 use crate::partition::{EpochEnd, FoundOffset, OffsetQuery};
 use crate::runtime;
-use crate::types::LeaderEpoch;
+use crate::types::{LeaderEpoch, Offset};
 
-const SEARCHES_IN_FLIGHT_MAX: usize = 4;
+const IN_FLIGHT_MAX: usize = 4;
 
 /// Each query comes with the leader epoch that its client believes in.
 pub async fn find_offsets(
@@ -27,7 +28,7 @@ pub async fn find_offsets(
         runtime::spawn_background(
             stream::iter(queries)
                 .map(find)
-                .buffered(SEARCHES_IN_FLIGHT_MAX)
+                .buffered(IN_FLIGHT_MAX)
                 .collect(),
         )
     })
@@ -46,6 +47,30 @@ pub async fn find_epoch_ends(
     };
     route::scatter(broker, queries, move |_, queries| {
         std::future::ready(queries.into_iter().map(find).collect())
+    })
+    .await
+}
+
+/// Each part is the offset before which to delete, or `None` for all; each result is the new start.
+pub async fn delete_records(
+    broker: &Rc<Broker>,
+    parts: Vec<Routed<Option<Offset>>>,
+) -> Results<Offset> {
+    route::scatter(broker, parts, |owner, parts| {
+        let delete = move |part: Owned<Option<Offset>>| {
+            let owner = owner.clone();
+            async move {
+                let (partition, offset) = part?;
+                partition.delete_records(&owner.store, offset).await
+            }
+        };
+        // A task of its own, since a write is never cancelled.
+        runtime::spawn(
+            stream::iter(parts)
+                .map(delete)
+                .buffered(IN_FLIGHT_MAX)
+                .collect(),
+        )
     })
     .await
 }

@@ -40,11 +40,11 @@ impl Partitions {
     }
 
     pub fn get(&self, id: PartitionId) -> Result<Rc<Partition>, PartitionError> {
-        self.owned
-            .borrow()
-            .get(&id)
-            .cloned()
-            .ok_or(PartitionError::Unknown)
+        match self.owned.borrow().get(&id) {
+            None => Err(PartitionError::Unknown),
+            Some(partition) if partition.log().is_offline() => Err(PartitionError::Offline),
+            Some(partition) => Ok(partition.clone()),
+        }
     }
 
     pub fn follow(&self, broker: &Broker, image: Image) {

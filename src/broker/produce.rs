@@ -7,9 +7,14 @@ use bytes::Bytes;
 use super::route::{self, Owned, Results, Routed};
 use super::{Broker, TopicView};
 use crate::partition::{Appended, PartitionError};
-use crate::record::{self, Rules, ValidBatch};
-use crate::runtime::time;
-use crate::types::{PartitionIndex, Timestamp};
+use crate::record::{self, BatchError, BatchHeader, Rules, ValidBatch};
+use crate::runtime::{self, time};
+use crate::types::{Compression, MIB, PartitionIndex, Timestamp};
+
+const INFLATED_ON_SHARD_BYTES_MAX: usize = 2 * MIB;
+const GROWTH_BYTES_MAX: usize = 32 * MIB;
+/// After this many in one request, a refused batch names only its first bad record.
+const BLAMED_RECORDS_MAX: usize = 1000;
 
 /// Which replicas must have a batch before it is acknowledged. A replica has it once it is synced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,30 +23,88 @@ pub enum Acks {
     All,
 }
 
-/// One partition's records, as a client sent them.
-pub struct Append {
-    pub index: PartitionIndex,
-    pub records: Bytes,
-    /// The size of the allocation that `records` is a slice of.
-    pub frame_bytes: usize,
-    pub zstd_allowed: bool,
+/// Validates the batches of one request. That is the costly part of an append, which the
+/// connection's shard does to spare the owner.
+pub struct Validator<'a> {
+    broker: &'a Broker,
+    now: Timestamp,
+    /// The size of the allocation that the batches are slices of.
+    frame_bytes: usize,
+    zstd_allowed: bool,
+    /// Recompressed, the batches may be far larger than the request was.
+    room_bytes: usize,
+    blamed_records: usize,
 }
 
-impl Append {
-    /// The costly part of an append, which the connection's shard does to spare the owner.
-    pub fn validate(self, broker: &Broker, view: &TopicView, now: Timestamp) -> Routed<ValidBatch> {
-        let target = view.target(self.index, broker.shard_count())?;
+impl<'a> Validator<'a> {
+    pub fn new(broker: &'a Broker, frame_bytes: usize, zstd_allowed: bool) -> Self {
+        let (now, room_bytes) = (time::wall_clock(), frame_bytes + GROWTH_BYTES_MAX);
+        Self {
+            broker,
+            now,
+            frame_bytes,
+            zstd_allowed,
+            room_bytes,
+            blamed_records: 0,
+        }
+    }
+
+    pub async fn validate(
+        &mut self,
+        view: &TopicView,
+        index: PartitionIndex,
+        records: Bytes,
+    ) -> Routed<ValidBatch> {
+        let target = view.target(index, self.broker.shard_count())?;
         if view.topic.name.is_internal() {
             return Err(PartitionError::InternalTopic);
         }
         let rules = Rules {
             zstd_allowed: self.zstd_allowed,
+            batch_bytes_max: view.rules.batch_bytes_max.min(self.room_bytes),
             ..view.rules
         };
-        Ok((
-            target,
-            record::validate(self.records, self.frame_bytes, &rules, now)?,
-        ))
+        let mut validated = self.validate_fairly(records, rules).await;
+        match &mut validated {
+            Ok(batch) => self.room_bytes -= batch.len(),
+            Err(error) if self.blamed_records >= BLAMED_RECORDS_MAX => error.shorten(),
+            Err(error) => self.blamed_records += error.record_errors().len(),
+        }
+        Ok((target, validated?))
+    }
+
+    /// A batch that inflates far goes to a helper thread, one at a time, so that it holds up only
+    /// its like.
+    async fn validate_fairly(
+        &self,
+        records: Bytes,
+        rules: Rules,
+    ) -> Result<ValidBatch, BatchError> {
+        let (frame_bytes, now) = (self.frame_bytes, self.now);
+        let compression = BatchHeader::parse(&records).and_then(BatchHeader::compression);
+        let spare = compression
+            .is_ok_and(|codec| codec != Compression::None)
+            .then(|| records.clone());
+        let on_the_shard = Rules {
+            inflated_bytes_max: INFLATED_ON_SHARD_BYTES_MAX,
+            ..rules
+        };
+        match (
+            record::validate(records, frame_bytes, &on_the_shard, now),
+            spare,
+        ) {
+            (Err(BatchError::InflatesTooFar), Some(records)) => {
+                let turn = self.broker.memory.inflating.take(1).await;
+                // A task of its own keeps the turn even if the client hangs up.
+                runtime::spawn(async move {
+                    let _turn = turn;
+                    runtime::offload(move || record::validate(records, frame_bytes, &rules, now))
+                        .await
+                })
+                .await
+            }
+            (result, _) => result,
+        }
     }
 }
 

@@ -101,6 +101,10 @@ settings! {
         socket_receive_buffer_bytes: Option<usize> = "socket.receive.buffer.bytes",
             default "-1", OrMinusOne(Whole(1, INT_MAX));
 
+        /// The most connections, over all listeners; further ones are closed at once. Connections
+        /// never get more than about half of the limit on open files.
+        max_connections: usize = "max.connections", default "2147483647", Whole(0, INT_MAX);
+
         /// How long a connection may be idle before it is closed; with -1, for ever.
         connections_max_idle_ms: Option<u64> = "connections.max.idle.ms",
             default "600000", OrMinusOne(Whole(0, LONG_MAX));
@@ -173,6 +177,21 @@ settings! {
         /// much. Recovery reads up to this much of each partition again.
         log_index_checkpoint_bytes: u64 = "log.index.checkpoint.bytes",
             default "1048576", Whole(1, INT_MAX);
+
+        /// How often each shard applies retention. The first time is this long after the start.
+        log_retention_check_interval_ms: u64 = "log.retention.check.interval.ms",
+            default "300000", Whole(1, LONG_MAX);
+
+        /// Whether compacted topics are compacted.
+        log_cleaner_enable: bool = "log.cleaner.enable", default "true", Flag;
+
+        /// How long each shard waits between its searches for logs to compact.
+        log_cleaner_backoff_ms: u64 = "log.cleaner.backoff.ms", default "15000", Whole(0, LONG_MAX);
+
+        /// The most memory for compaction's maps of keys, over all shards, at 32 bytes a key. With
+        /// more keys than fit, a log takes several passes.
+        log_cleaner_dedupe_buffer_size: usize = "log.cleaner.dedupe.buffer.size",
+            default "134217728", Whole(1, LONG_MAX);
 
         /// How far the metadata log grows before a snapshot replaces it.
         metadata_log_max_record_bytes_between_snapshots: u64 =

@@ -125,7 +125,7 @@ fn kafkas_own_file_starts_with_a_warning_of_each_kind() {
         panic!("{warnings:?}");
     };
     assert!(meaningless.contains("num.io.threads, num.network.threads"));
-    assert!(not_built.contains("log.retention.hours, offsets.topic.replication.factor"));
+    assert!(not_built.contains("offsets.topic.replication.factor"));
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn a_topic_takes_its_own_value_then_the_brokers_then_kafkas() {
     let own = overrides(&[
         ("cleanup.policy", "delete, compact"),
         ("compression.type", " zstd "),
-        ("retention.bytes", "5"),
+        ("preallocate", "true"),
     ]);
     defaults.validate(&own).unwrap();
     let topic = defaults.resolve(&own);
@@ -258,10 +258,7 @@ fn a_topic_takes_its_own_value_then_the_brokers_then_kafkas() {
     );
     assert_eq!(topic.compression_type, Some(Compression::Zstd));
     assert!(topic.is_compacted());
-    assert_eq!(
-        TopicConfig::not_acted_on(&own),
-        ["cleanup.policy", "retention.bytes"]
-    );
+    assert_eq!(TopicConfig::not_acted_on(&own), ["preallocate"]);
 
     let described = defaults.describe(&own);
     let find = |name| {
@@ -307,7 +304,12 @@ fn a_bad_topic_setting_is_refused_but_never_breaks_a_stored_topic() {
         let own = overrides(&[(name, value)]);
         let error = defaults.validate(&own).expect_err(name).to_string();
         assert!(error.contains(name) && error.contains(cause), "{error}");
-        assert_eq!(defaults.resolve(&own), TopicConfig::default());
+        // Each of the two lags is valid alone, and so is used.
+        let resolved = TopicConfig {
+            min_compaction_lag_ms: 0,
+            ..defaults.resolve(&own)
+        };
+        assert_eq!(resolved, defaults.resolve(&Overrides::new()));
     }
 }
 

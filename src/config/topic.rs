@@ -39,7 +39,7 @@ const REPLICAS: Typed<Parsed<()>> = Typed(
 
 settings! {
     /// The settings of one topic that the broker acts on.
-    #[derive(Clone, Debug, PartialEq, Eq)]
+    #[derive(Clone, Debug, PartialEq)]
     pub struct TopicConfig from SETTINGS {
         /// The size at which a segment is sealed and the next begins.
         segment_bytes: usize = "segment.bytes" ["log.segment.bytes"],
@@ -108,40 +108,54 @@ settings! {
         min_insync_replicas: usize = "min.insync.replicas" ["min.insync.replicas"],
             default "1", Whole(1, INT_MAX);
 
-        /// With `compact`, every record needs a key. Nothing is deleted or compacted yet.
+        /// With `delete`, retention removes old segments. With `compact`, only the latest record of
+        /// each key is kept, and every record needs a key.
         cleanup_policy: Vec<Cleanup> = "cleanup.policy" ["log.cleanup.policy"],
             default "delete", List(CLEANUPS);
+
+        /// How long a segment is kept after its largest timestamp; -1 for ever.
+        retention_ms: i64 =
+            "retention.ms" ["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
+            default "604800000", Whole(-1, LONG_MAX);
+
+        /// A partition's oldest segment goes when the rest are at least this large; -1 for no limit.
+        retention_bytes: i64 = "retention.bytes" ["log.retention.bytes"],
+            default "-1", Whole(i64::MIN, LONG_MAX);
+
+        /// How long a tombstone stays after compaction has first kept it.
+        delete_retention_ms: i64 = "delete.retention.ms" ["log.cleaner.delete.retention.ms"],
+            default "86400000", Whole(0, LONG_MAX);
+
+        /// How long a record is safe from compaction.
+        min_compaction_lag_ms: i64 = "min.compaction.lag.ms" ["log.cleaner.min.compaction.lag.ms"],
+            default "0", Whole(0, LONG_MAX);
+
+        /// How long a record may escape compaction; not below `min.compaction.lag.ms`.
+        max_compaction_lag_ms: i64 = "max.compaction.lag.ms" ["log.cleaner.max.compaction.lag.ms"],
+            default "9223372036854775807", Whole(1, LONG_MAX);
+
+        /// The uncompacted part of a log at which compaction starts.
+        min_cleanable_dirty_ratio: f64 =
+            "min.cleanable.dirty.ratio" ["log.cleaner.min.cleanable.ratio"], default "0.5", Ratio;
+
+        /// Relaxes flushing: records are acknowledged once written, and synced after this many. The
+        /// default, and 1, mean a sync before every acknowledgement.
+        flush_messages: i64 = "flush.messages" ["log.flush.interval.messages"],
+            default "9223372036854775807", Whole(1, LONG_MAX);
+
+        /// Relaxes flushing: records are acknowledged once written, and synced within this time.
+        /// The default, and 0, mean a sync before every acknowledgement.
+        flush_ms: i64 = "flush.ms" ["log.flush.interval.ms", "log.flush.scheduler.interval.ms"],
+            default "9223372036854775807", Whole(0, LONG_MAX);
     }
 }
 
 settings! {
     /// Checked, stored and reported, but not acted on yet.
     const STORED {
-        /// How long records are kept; -1 for ever.
-        i64 = "retention.ms" ["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
-            default "604800000", Whole(-1, LONG_MAX);
-        /// How much a partition keeps; -1 for no limit.
-        i64 = "retention.bytes" ["log.retention.bytes"], default "-1", Whole(i64::MIN, LONG_MAX);
-        /// How long a deleted segment's files stay.
+        /// How long a deleted segment's files stay. They go as soon as their readers are done.
         i64 = "file.delete.delay.ms" ["log.segment.delete.delay.ms"],
             default "60000", Whole(0, LONG_MAX);
-        /// How long compaction keeps a tombstone.
-        i64 = "delete.retention.ms" ["log.cleaner.delete.retention.ms"],
-            default "86400000", Whole(0, LONG_MAX);
-        /// How long a record is safe from compaction.
-        i64 = "min.compaction.lag.ms" ["log.cleaner.min.compaction.lag.ms"],
-            default "0", Whole(0, LONG_MAX);
-        /// How long a record may escape compaction; not below `min.compaction.lag.ms`.
-        i64 = "max.compaction.lag.ms" ["log.cleaner.max.compaction.lag.ms"],
-            default "9223372036854775807", Whole(1, LONG_MAX);
-        /// The uncompacted part of a log at which compaction starts.
-        f64 = "min.cleanable.dirty.ratio" ["log.cleaner.min.cleanable.ratio"], default "0.5", Ratio;
-        /// Records between syncs. Every write is synced, whatever this says.
-        i64 = "flush.messages" ["log.flush.interval.messages"],
-            default "9223372036854775807", Whole(1, LONG_MAX);
-        /// Time between syncs. Every write is synced, whatever this says.
-        i64 = "flush.ms" ["log.flush.interval.ms", "log.flush.scheduler.interval.ms"],
-            default "9223372036854775807", Whole(0, LONG_MAX);
         /// Whether a segment's space is allocated when it is created.
         bool = "preallocate" ["log.preallocate"], default "false", Flag;
         /// The level at which the broker compresses with LZ4. It always uses the fastest.
@@ -196,13 +210,21 @@ impl TopicConfig {
         self.cleanup_policy.contains(&Cleanup::Compact)
     }
 
-    /// The names among `overrides` that the broker stores but does not act on yet, or not in full.
+    pub fn is_deleting(&self) -> bool {
+        self.cleanup_policy.contains(&Cleanup::Delete)
+    }
+
+    /// Whether records are acknowledged before they are synced.
+    pub fn is_relaxed(&self) -> bool {
+        let is_set = self.flush_messages < LONG_MAX || self.flush_ms < LONG_MAX;
+        is_set && self.flush_messages > 1 && self.flush_ms > 0
+    }
+
+    /// The names among `overrides` that the broker stores but does not act on yet.
     pub fn not_acted_on(overrides: &Overrides) -> Vec<&str> {
         let is_stored = |name: &&str| STORED.iter().any(|setting| setting.name == *name);
         let names = overrides.keys().map(String::as_str);
-        names
-            .filter(|name| is_stored(name) || *name == "cleanup.policy")
-            .collect()
+        names.filter(is_stored).collect()
     }
 }
 

@@ -39,7 +39,11 @@ pub fn code_of(error: &PartitionError) -> ErrorCode {
         PartitionError::UnknownLeaderEpoch { .. } => ErrorCode::UNKNOWN_LEADER_EPOCH,
         PartitionError::OffsetOutOfRange { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,
         PartitionError::Damaged => ErrorCode::CORRUPT_MESSAGE,
-        PartitionError::Unreadable => ErrorCode::KAFKA_STORAGE_ERROR,
+        PartitionError::Unreadable | PartitionError::Offline | PartitionError::DiskFull => {
+            ErrorCode::KAFKA_STORAGE_ERROR
+        }
+        PartitionError::Removed => ErrorCode::OFFSET_OUT_OF_RANGE,
+        PartitionError::CompactedOnly => ErrorCode::POLICY_VIOLATION,
     }
 }
 

@@ -13,6 +13,7 @@ use crate::protocol::{
     FetchResponse, FetchTopicResponse, LeaderIdAndEpoch, NodeEndpoint, Request,
 };
 use crate::runtime::sync::Share;
+use crate::types::TopicName;
 use crate::types::{LeaderEpoch, NodeId, Offset, TopicId};
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
@@ -73,7 +74,7 @@ fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession,
     let uses_topic_ids = call.version >= FIRST_WITH_TOPIC_IDS;
     let key_of = |name: String, id: TopicId| match uses_topic_ids {
         true => TopicKey::Id(id),
-        false => TopicKey::Name(name.into()),
+        false => TopicKey::Name(TopicName::clip(&name).into()),
     };
     let kept = &mut call.session.fetch_session.borrow_mut();
     let (id, epoch) = (request.session_id, request.session_epoch);
@@ -95,7 +96,7 @@ fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession,
             session.forget(&(key.clone(), index));
         }
     }
-    session.close_if_pointless(epoch);
+    session.close_if_pointless(epoch, call.broker.topics().image().partition_count());
     Ok(session)
 }
 
@@ -207,7 +208,9 @@ fn answer(
         },
         Err(error) => FetchPartitionResponse {
             error_code: match &error {
-                PartitionError::Unreadable if call.version < FIRST_WITH_STORAGE_ERROR => {
+                PartitionError::Unreadable | PartitionError::Offline
+                    if call.version < FIRST_WITH_STORAGE_ERROR =>
+                {
                     ErrorCode::NOT_LEADER_OR_FOLLOWER
                 }
                 error => error::code_of(error),

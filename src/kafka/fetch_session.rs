@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering;
 use hashlink::LinkedHashMap;
 
 use crate::broker::{Node, Read, ReadRequest, TopicKey};
-use crate::config::PARTITIONS_MAX;
 use crate::partition::PartitionError;
 use crate::protocol::ErrorCode;
 use crate::types::{Offset, PartitionIndex};
@@ -18,6 +17,8 @@ use crate::types::{Offset, PartitionIndex};
 const OPENING_EPOCH: i32 = 0;
 /// In a request: asks for none.
 const CLOSING_EPOCH: i32 = -1;
+
+const UNKNOWN_PARTITIONS_MAX: usize = 1000;
 
 pub type Key = (TopicKey, PartitionIndex);
 
@@ -98,10 +99,10 @@ impl FetchSession {
         self.partitions.remove(key);
     }
 
-    /// Ends a session that has forgotten its last partition, or has more than there can be.
-    pub fn close_if_pointless(&mut self, request_epoch: i32) {
+    /// Ends a session that has forgotten its last partition, or names far more than exist.
+    pub fn close_if_pointless(&mut self, request_epoch: i32, existing_partitions: usize) {
         let is_emptied = self.partitions.is_empty() && request_epoch != OPENING_EPOCH;
-        if is_emptied || self.partitions.len() > PARTITIONS_MAX {
+        if is_emptied || self.partitions.len() > existing_partitions + UNKNOWN_PARTITIONS_MAX {
             self.slot = None;
         }
     }

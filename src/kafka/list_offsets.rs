@@ -10,7 +10,7 @@ use crate::protocol::{
     ErrorCode, ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest,
     ListOffsetsResponse, ListOffsetsTopicResponse, Request,
 };
-use crate::types::Timestamp;
+use crate::types::{Timestamp, TopicName};
 
 impl Handler for ListOffsetsRequest {
     /// Version 0 lists segments' offsets, for clients that cannot read record batches anyway.
@@ -18,9 +18,12 @@ impl Handler for ListOffsetsRequest {
 
     async fn serve(self, call: Call<'_>) -> Reply {
         let all = || {
-            self.topics
-                .iter()
-                .flat_map(|topic| topic.partitions.iter().map(move |p| (&topic.name, p)))
+            self.topics.iter().flat_map(|topic| {
+                topic
+                    .partitions
+                    .iter()
+                    .map(move |p| (TopicName::clip(&topic.name), p))
+            })
         };
         let mut mentions = HashMap::new();
         for (name, partition) in all() {
@@ -70,7 +73,7 @@ impl Handler for ListOffsetsRequest {
             partitions: topic
                 .partitions
                 .iter()
-                .map(|p| answer(&topic.name, p))
+                .map(|p| answer(TopicName::clip(&topic.name), p))
                 .collect(),
         });
         call.answer::<Self>(&ListOffsetsResponse {

@@ -6,6 +6,7 @@
 mod api_versions;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_configs;
 mod error;
@@ -122,6 +123,7 @@ requests! {
     ApiVersionsRequest,
     CreateTopicsRequest,
     DeleteTopicsRequest,
+    DeleteRecordsRequest,
     InitProducerIdRequest,
     OffsetForLeaderEpochRequest,
     DescribeConfigsRequest,

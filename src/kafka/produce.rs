@@ -3,20 +3,23 @@
 use std::ops::RangeInclusive;
 
 use super::{Call, Handler, Hangup, Reply, Response, error};
-use crate::broker::{self, Acks, Append, Routed};
+use crate::broker::{self, Acks, Routed, Validator};
 use crate::partition::{Appended, PartitionError};
 use crate::protocol::{
     self, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
     ProduceTopic, ProduceTopicResponse, Request,
 };
 use crate::record::ValidBatch;
-use crate::runtime::{self, time};
+use crate::runtime;
 use crate::types::Offset;
 
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 /// What a request costs while it is in flight, for each partition and beyond its batches.
 const OVERHEAD_BYTES: usize = 256;
+
+/// Further errors in one request get only their codes, so that the answer stays small.
+const EXPLANATIONS_MAX: usize = 1000;
 
 impl Handler for ProduceRequest {
     /// Earlier versions carry the old message formats.
@@ -63,6 +66,7 @@ impl Handler for ProduceRequest {
             version,
             ..
         } = call;
+        let replies = call.broker.memory.replies.clone();
         Reply::Pending(runtime::spawn(async move {
             let results = results.await;
             drop(memory);
@@ -72,20 +76,25 @@ impl Handler for ProduceRequest {
                     None => Ok(Response::default()),
                 };
             }
-            partitions_of(&mut response)
-                .zip(results)
-                .for_each(|(answer, result)| fill(answer, result));
+            let mut explanations = 0..EXPLANATIONS_MAX;
+            for (answer, result) in partitions_of(&mut response).zip(results) {
+                let explains = result.is_err() && explanations.next().is_some();
+                fill(answer, result, explains);
+            }
             let chunks = protocol::encode_response::<Self>(correlation_id, version, &response);
-            Ok(Response {
-                chunks,
-                _memory: None,
-            })
+            let _memory = Some(replies.charge(chunks.total_bytes()));
+            Ok(Response { chunks, _memory })
         }))
     }
 }
 
 async fn validate(topic_data: Vec<ProduceTopic>, call: Call<'_>) -> Vec<Routed<ValidBatch>> {
-    let (topics, now) = (call.broker.topics(), time::wall_clock());
+    let topics = call.broker.topics();
+    let mut validator = Validator::new(
+        call.broker,
+        call.allocated_bytes,
+        call.version >= FIRST_WITH_ZSTD,
+    );
     let mut batches = Vec::new();
     for topic in topic_data {
         let view = match call.version {
@@ -94,16 +103,11 @@ async fn validate(topic_data: Vec<ProduceTopic>, call: Call<'_>) -> Vec<Routed<V
         };
         batches.reserve(topic.partition_data.len());
         for partition in topic.partition_data {
-            let append = Append {
-                index: partition.index,
-                records: partition.records.unwrap_or_default(),
-                frame_bytes: call.allocated_bytes,
-                zstd_allowed: call.version >= FIRST_WITH_ZSTD,
-            };
-            batches.push(
-                view.clone()
-                    .and_then(|view| append.validate(call.broker, view, now)),
-            );
+            let records = partition.records.unwrap_or_default();
+            batches.push(match &view {
+                Ok(view) => validator.validate(view, partition.index, records).await,
+                Err(error) => Err(error.clone()),
+            });
             runtime::yield_if_needed().await;
         }
     }
@@ -132,7 +136,11 @@ fn partitions_of(
         .flat_map(|topic| &mut topic.partition_responses)
 }
 
-fn fill(answer: &mut ProducePartitionResponse, result: Result<Appended, PartitionError>) {
+fn fill(
+    answer: &mut ProducePartitionResponse,
+    result: Result<Appended, PartitionError>,
+    explains: bool,
+) {
     match result {
         Ok(appended) => {
             answer.base_offset = appended.base_offset;
@@ -141,11 +149,11 @@ fn fill(answer: &mut ProducePartitionResponse, result: Result<Appended, Partitio
         }
         Err(error) => {
             answer.error_code = error::code_of(&error);
-            answer.error_message = Some(error.to_string());
+            answer.error_message = explains.then(|| error.to_string());
             if let PartitionError::Sequence { start_offset, .. } = error {
                 answer.log_start_offset = start_offset;
             }
-            if let PartitionError::Batch(error) = error {
+            if let (PartitionError::Batch(error), true) = (error, explains) {
                 let blame = |record: &crate::record::RecordError| ProduceRecordError {
                     batch_index: record.batch_index,
                     batch_index_error_message: Some(record.cause.to_string()),

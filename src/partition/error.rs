@@ -53,6 +53,16 @@ pub enum PartitionError {
     Damaged,
     #[error("the partition's files cannot be read; the broker's log has the details")]
     Unreadable,
+    #[error(
+        "the partition is offline, because its files are damaged; the broker's log has the details"
+    )]
+    Offline,
+    #[error("the broker's disk is full")]
+    DiskFull,
+    #[error("those records have just been removed")]
+    Removed,
+    #[error("records cannot be deleted from a topic whose cleanup.policy is only compact")]
+    CompactedOnly,
 }
 
 impl PartitionError {
@@ -67,6 +77,9 @@ impl From<StorageError> for PartitionError {
     fn from(error: StorageError) -> Self {
         let answer = match error {
             StorageError::Deleted => return Self::Unknown,
+            StorageError::Offline => return Self::Offline,
+            StorageError::Trimmed => return Self::Removed,
+            _ if error.is_disk_full() => return Self::DiskFull,
             StorageError::Corrupt { .. } => Self::Damaged,
             _ => Self::Unreadable,
         };

@@ -17,7 +17,7 @@ pub use self::service_log::ServiceLog;
 use crate::config::TopicConfig;
 use crate::metadata;
 use crate::record::ValidBatch;
-use crate::storage::{Log, SegmentPolicy, Store};
+use crate::storage::{Log, Policy, Store};
 use crate::types::{LeaderEpoch, Offset, Timestamp, TimestampType};
 
 type Result<T> = std::result::Result<T, PartitionError>;
@@ -34,7 +34,8 @@ pub struct Terms {
     in_sync_replicas: usize,
     min_in_sync_replicas: usize,
     timestamp_type: TimestampType,
-    policy: SegmentPolicy,
+    allows_deleting: bool,
+    policy: Policy,
 }
 
 /// Where a batch is. Nobody may be told before the high watermark has reached `next_offset`.
@@ -87,24 +88,21 @@ impl Terms {
             // As in Kafka, a topic is never asked for more replicas than it has.
             min_in_sync_replicas: config.min_insync_replicas.min(partition.replicas.len()),
             timestamp_type: config.message_timestamp_type,
-            policy: SegmentPolicy {
-                segment_bytes: config.segment_bytes as u64,
-                segment_ms: config.segment_ms,
-                jitter_ms: config.segment_jitter_ms,
-                index_bytes: config.segment_index_bytes as u64,
-                index_interval_bytes: config.index_interval_bytes as u64,
-            },
+            allows_deleting: config.is_deleting() || !config.is_compacted(),
+            policy: config.into(),
         }
     }
 }
 
 impl Partition {
     pub fn new(log: Rc<Log>, terms: Terms) -> Self {
+        log.set_policy(terms.policy);
         let terms = Cell::new(terms);
         Self { log, terms }
     }
 
     pub fn set_terms(&self, terms: Terms) {
+        self.log.set_policy(terms.policy);
         self.terms.set(terms);
     }
 
@@ -152,9 +150,10 @@ impl Partition {
                 )
             }
             Verdict::New => {
+                store.admit(&self.log, batch.len())?;
                 let base_offset = self.log.end_offset();
                 let bytes = batch.assign(base_offset, terms.leader_epoch, now);
-                store.append(&self.log, bytes, &terms.policy, now);
+                store.append(&self.log, bytes, now);
                 (base_offset, self.log.end_offset(), now)
             }
         };
@@ -173,6 +172,21 @@ impl Partition {
     pub async fn committed(&self, appended: Appended) -> Result<Appended> {
         self.log.wait_durable(appended.next_offset).await?;
         Ok(appended)
+    }
+
+    /// Deletes the records before `offset`, or all with `None`. Gives the new start offset, which
+    /// is durable.
+    pub async fn delete_records(&self, store: &Store, offset: Option<Offset>) -> Result<Offset> {
+        if !self.terms.get().allows_deleting {
+            return Err(PartitionError::CompactedOnly);
+        }
+        let (start, end) = (self.log.start_offset(), self.high_watermark());
+        let offset = offset.unwrap_or(end);
+        if !(Offset(0)..=end).contains(&offset) {
+            return Err(PartitionError::OffsetOutOfRange { offset, start, end });
+        }
+        store.delete_records(&self.log, offset).await?;
+        Ok(self.log.start_offset())
     }
 
     /// Checks that a reader may read at `position`. If what it read last is not in this log, this

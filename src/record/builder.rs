@@ -118,7 +118,7 @@ pub(super) fn renumber(mut records: &[u8]) -> Vec<u8> {
     out
 }
 
-fn put_record(out: &mut impl BufMut, record: &Encoded<'_>) {
+pub(super) fn put_record(out: &mut impl BufMut, record: &Encoded<'_>) {
     const UNUSED_ATTRIBUTES: u8 = 0;
     let body_bytes = size_of_val(&UNUSED_ATTRIBUTES)
         + varint::size_bytes(record.timestamp_delta)

@@ -109,6 +109,14 @@ impl BatchError {
         }
     }
 
+    /// Keeps only the first of the records to blame.
+    pub fn shorten(&mut self) {
+        if let Self::Records(refused) = self {
+            refused.listed.truncate(1);
+            refused.listed.shrink_to_fit();
+        }
+    }
+
     /// The records to blame, for a Produce response's `record_errors`; empty if the fault is the
     /// whole batch's.
     pub fn record_errors(&self) -> &[RecordError] {

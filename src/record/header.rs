@@ -29,6 +29,7 @@ const CODEC_BITS: u8 = 0x07;
 const LOG_APPEND_TIME_BIT: u8 = 0x08;
 const TRANSACTIONAL_BIT: u8 = 0x10;
 const CONTROL_BIT: u8 = 0x20;
+const DELETE_HORIZON_BIT: u8 = 0x40;
 
 const FORMAT: i8 = 2;
 /// The length of an empty message in format 0, the shortest of any format.
@@ -112,6 +113,11 @@ impl<'a> BatchHeader<'a> {
             4 => Ok(Compression::Zstd),
             codec => Err(BatchError::UnknownCompression(codec)),
         }
+    }
+
+    /// The time from which compaction may remove the batch's tombstones, once it has set one.
+    pub fn delete_horizon(self) -> Option<Timestamp> {
+        (self.0[FLAGS_AT] & DELETE_HORIZON_BIT != 0).then(|| self.base_timestamp())
     }
 
     pub fn is_transactional(self) -> bool {
@@ -285,6 +291,14 @@ pub(super) fn put_records(batch: &mut [u8], count: i32, base_timestamp: Timestam
     put(batch, RECORD_COUNT_AT, count.to_be_bytes());
     put(batch, LAST_OFFSET_DELTA_AT, (count - 1).to_be_bytes());
     put(batch, BASE_TIMESTAMP_AT, base_timestamp.0.to_be_bytes());
+}
+
+pub(super) fn put_remaining_records(batch: &mut [u8], count: i32, new_horizon: Option<Timestamp>) {
+    put(batch, RECORD_COUNT_AT, count.to_be_bytes());
+    if let Some(horizon) = new_horizon {
+        batch[FLAGS_AT] |= DELETE_HORIZON_BIT;
+        put(batch, BASE_TIMESTAMP_AT, horizon.0.to_be_bytes());
+    }
 }
 
 pub(super) fn put_max_timestamp(batch: &mut [u8], kind: TimestampType, max: Timestamp) {

@@ -8,6 +8,7 @@ mod codec;
 mod error;
 mod header;
 mod reader;
+mod retain;
 mod scratch;
 #[cfg(test)]
 mod tests;
@@ -20,5 +21,6 @@ pub use error::{BatchError, BatchErrorKind, RecordError};
 #[cfg(test)]
 pub use header::set_placement;
 pub use header::{BatchHeader, HEADER_BYTES, batches, set_producer, verify_checksum};
-pub use reader::{Header, Record, Records, first_at_or_after};
+pub use reader::{Header, Record, Records};
+pub use retain::{Keyed, Retained, emptied, for_each_key, retain};
 pub use validate::{Rules, ValidBatch, validate};

@@ -32,12 +32,16 @@ pub struct Header<'a> {
 impl<'a> Records<'a> {
     /// Opens the batch at the start of `batch`, without verifying its checksum.
     pub fn of(batch: &'a [u8]) -> Result<Self, BatchError> {
+        Self::within(batch, crate::types::INFLATED_BATCH_BYTES_MAX)
+    }
+
+    pub(super) fn within(batch: &'a [u8], inflated_bytes_max: usize) -> Result<Self, BatchError> {
         let (header, batch) = whole_batch(batch)?;
         let stored = &batch[HEADER_BYTES..];
         // A batch that compaction has emptied may name a codec and hold nothing.
         let inflated = match stored {
             [] => None,
-            _ => codec::inflate(header.compression()?, stored)?,
+            _ => codec::inflate(header.compression()?, stored, inflated_bytes_max)?,
         };
         Ok(Self {
             header,
@@ -73,23 +77,6 @@ impl<'a> Record<'a> {
         let mut rest = self.headers;
         std::iter::from_fn(move || take_header(&mut rest).ok())
     }
-}
-
-/// The offset and timestamp of the first record in `batch` that is not older than `timestamp`.
-pub fn first_at_or_after(
-    batch: &[u8],
-    timestamp: Timestamp,
-) -> Result<Option<(Offset, Timestamp)>, BatchError> {
-    if BatchHeader::parse(batch)?.max_timestamp() < timestamp {
-        return Ok(None);
-    }
-    for record in Records::of(batch)?.iter() {
-        let record = record?;
-        if record.timestamp >= timestamp {
-            return Ok(Some((record.offset, record.timestamp)));
-        }
-    }
-    Ok(None)
 }
 
 /// A record as it is written: relative to its batch.

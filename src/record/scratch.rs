@@ -20,6 +20,7 @@ pub struct Scratch {
     /// Beyond `filled_bytes` this holds what earlier batches left.
     buffer: Vec<u8>,
     filled_bytes: usize,
+    filled_bytes_max: usize,
 }
 
 impl Scratch {
@@ -27,7 +28,12 @@ impl Scratch {
         Self {
             buffer: KEPT.take(),
             filled_bytes: 0,
+            filled_bytes_max: INFLATED_BATCH_BYTES_MAX,
         }
+    }
+
+    pub fn limit_to(&mut self, bytes: usize) {
+        self.filled_bytes_max = bytes;
     }
 
     pub fn filled(&self) -> &[u8] {
@@ -36,14 +42,14 @@ impl Scratch {
 
     /// The unfilled part, grown to at least `bytes_min`.
     pub fn spare(&mut self, bytes_min: usize) -> Result<&mut [u8], BatchError> {
-        const BUFFER_BYTES_MAX: usize = INFLATED_BATCH_BYTES_MAX + SPARE_BYTES_MAX;
+        let buffer_bytes_max = self.filled_bytes_max + SPARE_BYTES_MAX;
         let needed_bytes = self.filled_bytes + bytes_min;
-        if needed_bytes > BUFFER_BYTES_MAX {
+        if needed_bytes > buffer_bytes_max {
             return Err(BatchError::InflatesTooFar);
         }
         if needed_bytes > self.buffer.len() {
             let bytes = needed_bytes.next_power_of_two();
-            let bytes = bytes.clamp(FIRST_BYTES, BUFFER_BYTES_MAX);
+            let bytes = bytes.clamp(FIRST_BYTES, buffer_bytes_max);
             self.buffer.reserve_exact(bytes - self.buffer.len());
             self.buffer.resize(bytes, 0);
         }
@@ -53,7 +59,7 @@ impl Scratch {
     /// Counts `bytes` of the spare part as filled.
     pub fn advance(&mut self, bytes: usize) -> Result<(), BatchError> {
         self.filled_bytes += bytes;
-        if self.filled_bytes > INFLATED_BATCH_BYTES_MAX {
+        if self.filled_bytes > self.filled_bytes_max {
             return Err(BatchError::InflatesTooFar);
         }
         Ok(())

@@ -18,6 +18,8 @@ pub struct Rules {
     pub segment_bytes: usize,
     /// Applies to each record of a compressed batch.
     pub inflated_record_bytes_max: usize,
+    /// Applies to all of them together.
+    pub inflated_bytes_max: usize,
     pub keys_required: bool,
     pub timestamp_type: TimestampType,
     pub timestamp_before_max_ms: i64,
@@ -35,6 +37,7 @@ impl From<&TopicConfig> for Rules {
             batch_bytes_max: topic.max_message_bytes,
             segment_bytes: topic.segment_bytes,
             inflated_record_bytes_max: topic.max_decompressed_message_bytes,
+            inflated_bytes_max: crate::types::INFLATED_BATCH_BYTES_MAX,
             keys_required: topic.is_compacted(),
             timestamp_type: topic.message_timestamp_type,
             timestamp_before_max_ms: topic.message_timestamp_before_max_ms,
@@ -101,7 +104,7 @@ pub fn validate(
     check_envelope(header, sent, &records[sent.len()..], rules)?;
     check_header(header)?;
 
-    let opened = Records::of(sent)?;
+    let opened = Records::within(sent, rules.inflated_bytes_max)?;
     let encoded = opened.encoded();
     let found = walk(header, encoded, rules, now)?;
 

@@ -18,7 +18,7 @@ mod tests;
 pub mod time;
 
 pub use executor::{Executor, StartError};
-pub use task::{Task, spawn, spawn_background, yield_if_needed};
+pub use task::{Task, offload, spawn, spawn_background, yield_if_needed};
 
 /// Unpredictable bits from the kernel, for ids; repeatable ones in a simulation.
 pub fn random() -> u64 {

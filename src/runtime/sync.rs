@@ -115,12 +115,12 @@ impl Budget {
         Self::new(usize::MAX)
     }
 
-    pub fn limit(&self) -> usize {
-        self.0.limit
-    }
-
     pub fn used(&self) -> usize {
         self.0.used.get()
+    }
+
+    pub fn limit(&self) -> usize {
+        self.0.limit
     }
 
     pub fn available(&self) -> usize {

@@ -44,6 +44,11 @@ pub async fn yield_if_needed() {
     slice::yield_if_spent().await;
 }
 
+/// Runs a long computation on a helper thread, with which the kernel shares the core fairly.
+pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    glommio::executor().spawn_blocking(work).await
+}
+
 pub(super) fn create_queues() {
     let shares = Shares::Static(BACKGROUND_SHARES);
     let queue = glommio::executor().create_task_queue(shares, Latency::NotImportant, "background");

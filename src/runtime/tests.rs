@@ -13,7 +13,7 @@ use super::{Executor, spawn, time};
 async fn write(file: &File, position: u64, bytes: &[u8]) {
     let mut buffer = WriteBuffer::with_capacity(bytes.len());
     buffer.put(bytes);
-    file.write(position, buffer).await.unwrap();
+    file.write(position, &buffer.finish()).await.unwrap();
 }
 
 async fn exercise(root: PathBuf) -> Bytes {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures_lite::future::or;
 
 use super::frames::{FrameError, FrameReader};
+use super::listeners::Place;
 use super::replies::{Replies, SendError};
 use crate::broker::Broker;
 use crate::kafka::{Hangup, Reply, Request, Session};
@@ -34,6 +35,8 @@ enum End {
     #[error(transparent)]
     Frame(FrameError),
     #[error(transparent)]
+    Send(SendError),
+    #[error(transparent)]
     Hangup(#[from] Hangup),
 }
 
@@ -45,7 +48,7 @@ struct Connection {
 }
 
 /// Serves `stream` on the current shard.
-pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
+pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Place) {
     let broker = Broker::current();
     metrics::add(Counter::Connections, 1);
     let counted = broker.connections.charge(1);
@@ -69,12 +72,12 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
             End::Socket(_) | End::Idle | End::Stopping => {
                 tracing::debug!("closed the connection from {peer}: {end}")
             }
-            End::Frame(_) | End::Hangup(_) => {
+            End::Frame(_) | End::Send(_) | End::Hangup(_) => {
                 metrics::add(Counter::Hangups, 1);
                 tracing::warn!("closed the connection from {peer}: {end}")
             }
         }
-        drop(counted);
+        drop((counted, place));
     });
 }
 
@@ -86,7 +89,10 @@ impl Connection {
             end
         };
         let send = async {
-            let Err(error) = self.replies.send(&self.socket).await;
+            let Err(error) = self
+                .replies
+                .send(&self.socket, &self.broker.memory.replies)
+                .await;
             error.into()
         };
         or(or(read_then_finish, send), or(self.idle(), self.overdue())).await
@@ -171,7 +177,7 @@ impl From<SendError> for End {
     fn from(error: SendError) -> Self {
         match error {
             SendError::Socket(error) => Self::Socket(error),
-            SendError::Hangup(hangup) => Self::Hangup(hangup),
+            error => Self::Send(error),
         }
     }
 }

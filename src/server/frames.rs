@@ -10,16 +10,18 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::or;
 
-use crate::broker::Memory;
+use crate::broker::{Arriving, Memory};
 use crate::runtime::net::Socket;
 use crate::runtime::sync::Share;
 use crate::runtime::time;
-use crate::types::KIB;
+use crate::types::{KIB, MIB};
 
 const LENGTH_BYTES: usize = 4;
 const BUFFER_BYTES: usize = 64 * KIB;
-/// A large frame holds memory that others may be waiting for, so it must keep arriving.
-const SILENCE_MAX: Duration = Duration::from_secs(30);
+/// A large frame holds memory that others may be waiting for, so its sender has this long,
+/// and a second more for each MiB.
+const PATIENCE: Duration = Duration::from_secs(30);
+const LARGE_BYTES_MAX: usize = 2 * MIB;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
@@ -27,7 +29,7 @@ pub enum FrameError {
     Socket(#[from] io::Error),
     #[error("it announced a request of {claimed} bytes, and socket.request.max.bytes is {limit}{}", hint(*claimed))]
     Length { claimed: i32, limit: usize },
-    #[error("it sent nothing for {SILENCE_MAX:?} in the middle of a request")]
+    #[error("it took too long over sending one request")]
     Stalled,
 }
 
@@ -101,14 +103,21 @@ impl<'a> FrameReader<'a> {
 
     async fn read_large(&mut self, length: usize) -> Result<Frame, FrameError> {
         let mut frame = std::mem::take(&mut self.buffer);
-        let (mut memory, mut overdraft) = (self.memory.arriving.charge(0), None);
+        let arriving = match length {
+            ..=LARGE_BYTES_MAX => &self.memory.large_frames,
+            _ => &self.memory.huge_frames,
+        };
+        let (mut memory, mut overdraft) = (arriving.bytes.charge(0), None);
+        let mut patience = PATIENCE + Duration::from_secs((length / MIB) as u64);
         while frame.len() < length {
-            time::timeout(SILENCE_MAX, self.socket.readable())
+            let waiting_since = time::now();
+            time::timeout(patience, self.socket.readable())
                 .await
                 .ok_or(FrameError::Stalled)??;
+            patience = patience.saturating_sub(time::now() - waiting_since);
             if frame.len() >= memory.units() {
                 if overdraft.is_none() {
-                    overdraft = self.wait_for_memory().await;
+                    overdraft = wait_for_memory(arriving).await;
                 }
                 let earned_bytes = frame
                     .len()
@@ -126,20 +135,15 @@ impl<'a> FrameReader<'a> {
             memory: Some((memory, overdraft)),
         })
     }
+}
 
-    /// Waits for memory, or for the right to do without.
-    async fn wait_for_memory(&self) -> Option<Share> {
-        let Memory {
-            arriving,
-            overdraft,
-            ..
-        } = self.memory;
-        let has_room = async {
-            arriving.until(|| arriving.available() > 0).await;
-            None
-        };
-        or(has_room, async { Some(overdraft.take(1).await) }).await
-    }
+/// Waits for memory, or for the right to do without.
+async fn wait_for_memory(Arriving { bytes, overdraft }: &Arriving) -> Option<Share> {
+    let has_room = async {
+        bytes.until(|| bytes.available() > 0).await;
+        None
+    };
+    or(has_room, async { Some(overdraft.take(1).await) }).await
 }
 
 fn moved(bytes: &[u8], capacity: usize) -> BytesMut {

@@ -7,6 +7,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
@@ -50,6 +51,26 @@ pub struct Accepting {
     _stop: oneshot::Sender<()>,
 }
 
+/// One of the connections that may be open. Without a limit they would take the files that storage
+/// needs.
+pub struct Place(Arc<AtomicUsize>);
+
+impl Place {
+    fn take(free: &Arc<AtomicUsize>) -> Option<Self> {
+        free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| {
+            free.checked_sub(1)
+        })
+        .ok()?;
+        Some(Self(free.clone()))
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
 impl Listeners {
     /// Clients that connect from now on wait in the kernel's queue until [`Listeners::accept`].
     pub fn bind(config: &Config) -> Result<Self, ListenError> {
@@ -73,13 +94,15 @@ impl Listeners {
         self.0.iter().map(|bound| bound.endpoint.clone()).collect()
     }
 
-    pub fn accept(self, control: &Executor, node: &Arc<Node>) -> Accepting {
+    pub fn accept(self, control: &Executor, node: &Arc<Node>, connections_max: usize) -> Accepting {
         let (stop, stopped) = oneshot::channel();
-        let node = node.clone();
+        let (node, places) = (node.clone(), Arc::new(AtomicUsize::new(connections_max)));
         control.submit(move || {
             runtime::spawn(async move {
                 let all = async {
-                    drop(join_all(self.0.into_iter().map(|bound| deal(bound, &node))).await)
+                    drop(
+                        join_all(self.0.into_iter().map(|bound| deal(bound, &node, &places))).await,
+                    )
                 };
                 or(async { stopped.await.unwrap_or_default() }, all).await;
             });
@@ -160,14 +183,22 @@ fn advice(error: &io::Error) -> &'static str {
     }
 }
 
-async fn deal(bound: Bound, node: &Node) {
+async fn deal(bound: Bound, node: &Node, places: &Arc<AtomicUsize>) {
+    let mut is_refusing = false;
     let listener: Arc<str> = bound.endpoint.listener.into();
     let acceptor = Acceptor::new(bound.socket).unwrap_or_else(|error| runtime::halt(error));
     for shard in node.shards.iter().cycle() {
         match acceptor.accept().await {
             Ok((stream, peer)) => {
-                let listener = listener.clone();
-                shard.submit(move || connection::start(stream, peer, listener));
+                let (listener, place) = (listener.clone(), Place::take(places));
+                if !std::mem::replace(&mut is_refusing, place.is_none()) && is_refusing {
+                    tracing::warn!(
+                        "refusing connections, first from {peer}: raise max.connections or the limit on open files"
+                    );
+                }
+                if let Some(place) = place {
+                    shard.submit(move || connection::start(stream, peer, listener, place));
+                }
             }
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
             Err(error) => {

@@ -33,7 +33,9 @@ use crate::config::Config;
 use crate::metadata::{self, Image};
 use crate::quorum::{CommandError, Quorum, QuorumError};
 use crate::runtime::{self, Executor};
-use crate::storage::{Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store};
+use crate::storage::{
+    Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store, release_reserve_if_short,
+};
 use crate::types::ShardId;
 
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +90,11 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     let mut signals = Signals::new([SIGTERM, SIGINT])
         .map_err(|error| ServeError::Host("catch signals", error))?;
     let addresses = listeners.to_string();
-    let accepting = listeners.accept(&server.control, &server.node);
+    let accepting = listeners.accept(
+        &server.control,
+        &server.node,
+        resources.connections_max(&server.node.config),
+    );
     monitor.serving(&server.node, &addresses);
     tracing::info!(
         "ready in {} ms, listening on {addresses}",
@@ -122,6 +128,9 @@ impl Server {
         let for_control = config.clone();
         let open = async move || -> Result<_, ServeError> {
             let directories = Directories::open(&for_control).await?;
+            for directory in &for_control.log_dirs {
+                release_reserve_if_short(directory).await?;
+            }
             let quorum = Quorum::open(directories.first(), for_control).await?;
             let opened = (directories, quorum.image(), quorum.handle());
             runtime::spawn(async move {
@@ -145,7 +154,20 @@ impl Server {
             shards,
         });
 
-        let options = resources.store_options(&node.config);
+        let mut options = resources.store_options(&node.config);
+        // Before the first recovery, only the folder around the commit logs is sure to exist.
+        let on_disk = directories
+            .commit_logs()
+            .ancestors()
+            .find(|path| path.exists());
+        let commit_logs = on_disk.unwrap_or(directories.first()).to_owned();
+        let capacity = control
+            .call(async move || runtime::disk::capacity(&commit_logs).await)
+            .await;
+        options.fit_disk(
+            capacity.map_err(StorageError::from)?.total_bytes,
+            node.shards.len(),
+        );
         let (run, logs) = recover::recover(&node, &control, directories, &image, &options).await?;
         let shard_bytes = resources.shard_memory_bytes();
         let starts = node

@@ -21,7 +21,7 @@ pub enum Mismatch {
     )]
     UnknownFolder(PathBuf),
     #[error(
-        "the folder of partition {first} is missing, although it held records ({count} such in \
+        "the folder of partition {first} is missing, and may have held records ({count} such in \
          all). Restore it or, to begin those partitions again empty, start once with \
          log.dirs.abandon.missing=true"
     )]

@@ -4,18 +4,23 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
+use std::time::Duration;
 
 use futures_lite::future::poll_once;
 
 use crate::kafka::{Hangup, Reply, Response};
 use crate::runtime::net::Socket;
-use crate::runtime::sync::Event;
-use crate::types::MIB;
+use crate::runtime::sync::{Budget, Event};
+use crate::runtime::time;
+use crate::types::{KIB, MIB};
 
 /// How much one connection may have unanswered. This is all that a client which has stopped
 /// reading can hold, and it keeps a shard's budget from going to a single client.
 const REQUESTS_MAX: usize = 1024;
 const REQUEST_BYTES_MAX: usize = 32 * MIB;
+/// A client that takes nothing of a large reply for this long is dropped if memory is short.
+const STALL_MAX: Duration = Duration::from_secs(3);
+const SMALL_REPLY_BYTES: usize = 64 * KIB;
 /// The kernel's `IOV_MAX`.
 const SLICES_MAX: usize = 1024;
 
@@ -25,6 +30,8 @@ pub enum SendError {
     Socket(#[from] io::Error),
     #[error(transparent)]
     Hangup(#[from] Hangup),
+    #[error("it has stopped reading its replies, and others need that memory")]
+    Stalled,
 }
 
 #[derive(Default)]
@@ -54,7 +61,7 @@ impl Replies {
         self.sent.until(|| self.unanswered.get().0 == 0).await;
     }
 
-    pub async fn send(&self, socket: &Socket) -> Result<Infallible, SendError> {
+    pub async fn send(&self, socket: &Socket, memory: &Budget) -> Result<Infallible, SendError> {
         loop {
             self.queued.until(|| !self.queue.borrow().is_empty()).await;
             let first = self.queue.borrow_mut().pop_front();
@@ -67,7 +74,7 @@ impl Replies {
                 responses.push(response);
                 request_bytes += bytes;
             }
-            write_all(socket, &responses).await?;
+            write_all(socket, &responses, memory).await?;
             self.unanswered
                 .update(|(count, bytes)| (count - responses.len(), bytes - request_bytes));
             self.sent.notify();
@@ -92,14 +99,24 @@ impl Replies {
     }
 }
 
-async fn write_all(socket: &Socket, responses: &[Response]) -> io::Result<()> {
+async fn write_all(
+    socket: &Socket,
+    responses: &[Response],
+    memory: &Budget,
+) -> Result<(), SendError> {
     let chunks = responses.iter().flat_map(|response| &response.chunks.0);
     let mut slices: Vec<IoSlice<'_>> = chunks.map(|chunk| IoSlice::new(chunk)).collect();
+    let is_large = slices.iter().map(|slice| slice.len()).sum::<usize>() > SMALL_REPLY_BYTES;
     let mut unsent = &mut slices[..];
     while !unsent.is_empty() {
-        let sent_bytes = socket
-            .write(&unsent[..unsent.len().min(SLICES_MAX)])
-            .await?;
+        let write = socket.write(&unsent[..unsent.len().min(SLICES_MAX)]);
+        let sent_bytes = match time::timeout(STALL_MAX, write).await {
+            Some(sent) => sent?,
+            None if memory.used() > memory.limit() / 4 * 3 && is_large => {
+                return Err(SendError::Stalled);
+            }
+            None => 0,
+        };
         IoSlice::advance_slices(&mut unsent, sent_bytes);
         crate::runtime::yield_if_needed().await;
     }

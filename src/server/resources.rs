@@ -7,6 +7,12 @@ use crate::runtime::{Executor, host};
 use crate::storage::StoreOptions;
 use crate::types::MIB;
 
+/// For listeners, locks, the quorum and HTTP.
+const FILES_PER_NODE: usize = 64;
+/// For its rings, its commit log, and the files of operations in flight.
+const FILES_PER_SHARD: usize = 48;
+const CONNECTIONS_MIN: usize = 8;
+
 pub struct Resources {
     /// The core of each shard.
     cpus: Vec<usize>,
@@ -50,10 +56,21 @@ impl Resources {
         self.memory_bytes / self.cpus.len()
     }
 
-    /// Segments get half of the open files.
+    pub fn connections_max(&self, config: &Config) -> usize {
+        config
+            .max_connections
+            .min((self.spare_files() / 2).max(CONNECTIONS_MIN))
+    }
+
+    /// What segments and connections share equally.
+    fn spare_files(&self) -> usize {
+        let fixed = FILES_PER_NODE + FILES_PER_SHARD * self.cpus.len();
+        (self.open_files_max.min(1 << 24) as usize).saturating_sub(fixed)
+    }
+
     pub fn store_options(&self, config: &Config) -> StoreOptions {
-        let open_files = (self.open_files_max / 2 / self.cpus.len() as u64).clamp(1, 1 << 20);
+        let open_files = (self.spare_files() / 2 / self.cpus.len()).max(1);
         let memory_bytes = broker::store_memory_bytes(self.shard_memory_bytes());
-        StoreOptions::new(config, memory_bytes, open_files as usize)
+        StoreOptions::new(config, self.cpus.len(), memory_bytes, open_files)
     }
 }

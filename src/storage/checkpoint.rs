@@ -11,7 +11,7 @@ use bytes::{Buf, BufMut, Bytes};
 use super::envelope::{Decoded, Format};
 use super::error::Result;
 use super::layout::LogId;
-use super::log::{IndexProgress, Mark, RescanPoint};
+use super::log::{EntryCount, IndexProgress, Mark, RescanPoint};
 use crate::types::{Offset, PartitionId, PartitionIndex, Timestamp, Uuid};
 
 const NODE: Format = Format {
@@ -129,8 +129,10 @@ impl LogCheckpoints {
             put_mark(body, durable);
             put_mark(body, &rescan.mark);
             body.put_u8(rescan.has_snapshot.into());
-            body.put_u64(rescan.offset_entries);
-            body.put_u64(rescan.time_entries);
+            for entries in [rescan.offset_entries, rescan.time_entries] {
+                body.put_u64(entries.count);
+                body.put_u32(entries.checksum);
+            }
             body.put_u64(rescan.progress.unindexed_bytes);
             body.put_i64(rescan.progress.first_timestamp.0);
             body.put_i64(rescan.progress.max_timestamp.0);
@@ -151,8 +153,8 @@ impl LogCheckpoints {
             let rescan = RescanPoint {
                 mark: get_mark(body)?,
                 has_snapshot: body.try_get_u8()? != 0,
-                offset_entries: body.try_get_u64()?,
-                time_entries: body.try_get_u64()?,
+                offset_entries: get_entries(body)?,
+                time_entries: get_entries(body)?,
                 progress: IndexProgress {
                     unindexed_bytes: body.try_get_u64()?,
                     first_timestamp: Timestamp(body.try_get_i64()?),
@@ -185,5 +187,12 @@ fn get_mark(body: &mut &[u8]) -> Decoded<Mark> {
         segment: Offset(body.try_get_i64()?),
         position: body.try_get_u64()?,
         offset: Offset(body.try_get_i64()?),
+    })
+}
+
+fn get_entries(body: &mut &[u8]) -> Decoded<EntryCount> {
+    Ok(EntryCount {
+        count: body.try_get_u64()?,
+        checksum: body.try_get_u32()?,
     })
 }

@@ -111,7 +111,7 @@ impl Directories {
     }
 
     /// The directory with a folder for each shard's commit log.
-    pub(super) fn commit_logs(&self) -> &Path {
+    pub fn commit_logs(&self) -> &Path {
         &self.places.commit_log
     }
 

@@ -32,11 +32,28 @@ pub enum StorageError {
     Unusable { path: PathBuf, cause: String },
     #[error("the partition has been deleted")]
     Deleted,
+    #[error("the partition is offline")]
+    Offline,
+    #[error("those records have been removed")]
+    Trimmed,
+    #[error("the disk is nearly full")]
+    Full,
+    #[error("the broker is stopping")]
+    Stopping,
 }
 
 pub type Result<T> = std::result::Result<T, StorageError>;
 
 impl StorageError {
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Full) || matches!(self, Self::Disk(error) if error.is_disk_full())
+    }
+
+    /// Whether what is stored is at fault, and not the attempt to use it.
+    pub(super) fn is_damage(&self) -> bool {
+        matches!(self, Self::Corrupt { .. } | Self::Unusable { .. })
+    }
+
     pub(super) fn corrupt(path: &Path, position: u64, cause: impl Display) -> Self {
         Self::Corrupt {
             path: path.to_owned(),

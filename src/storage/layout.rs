@@ -14,11 +14,18 @@ pub const META_PROPERTIES: &str = "meta.properties";
 pub const PARTITION_METADATA: &str = "partition.metadata";
 pub const PLACES: &str = "places.properties";
 pub const REPLICA: &str = "replica";
+pub const RESERVE: &str = "reserve";
 
 pub const SEGMENT: &str = "log";
 pub const OFFSET_INDEX: &str = "index";
 pub const TIME_INDEX: &str = "timeindex";
 pub const SNAPSHOT: &str = "snapshot";
+/// Only a segment from Kafka has the last.
+pub const INDEXES: [&str; 3] = [OFFSET_INDEX, TIME_INDEX, "txnindex"];
+pub const UNREPLAYED: &str = "unreplayed";
+pub const COMPACTING: &str = "compacting";
+const COMPACTED_PREFIX: &str = "compacted-";
+pub const REMOVED: &str = "removed";
 
 /// Ends the name of a log's folder before it is complete, and after it has been deleted.
 const SCRATCH_SUFFIX: &str = ".corelane-scratch";
@@ -87,6 +94,26 @@ pub fn parse_offset_file(name: &str) -> Option<(Offset, &str)> {
     let (digits, extension) = name.split_once('.')?;
     let offset = parse_number(digits)?.try_into().ok()?;
     Some((Offset(offset), extension))
+}
+
+/// A finished replacement for the segments in `base..end`.
+pub fn compacted_file(folder: &Path, base: Offset, end: Offset) -> PathBuf {
+    offset_file(folder, base, &format!("{COMPACTED_PREFIX}{:020}", end.0))
+}
+
+pub fn parse_compacted_file(name: &str) -> Option<(Offset, Offset)> {
+    let (base, extension) = parse_offset_file(name)?;
+    let end = parse_number(extension.strip_prefix(COMPACTED_PREFIX)?)?;
+    Some((base, Offset(end.try_into().ok()?)))
+}
+
+/// A new name for a segment that is left to purge.
+pub fn garbage_file(folder: &Path, base: Offset) -> PathBuf {
+    offset_file(
+        folder,
+        base,
+        &format!("{:016x}.{REMOVED}", crate::runtime::random()),
+    )
 }
 
 /// The value of exactly 20 digits.

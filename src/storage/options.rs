@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::runtime::disk::BLOCK_BYTES;
+use crate::types::KIB;
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
@@ -28,11 +29,20 @@ pub struct StoreOptions {
     pub cache_bytes_max: usize,
     pub open_files_max: usize,
     pub producer_expiry: Duration,
+    pub retention_interval: Duration,
+    /// `None` turns compaction off.
+    pub compaction_backoff: Option<Duration>,
+    pub key_map_bytes: usize,
 }
 
 impl StoreOptions {
-    /// For a store that may use `memory_bytes`, and keep `open_files_max` segments open.
-    pub fn new(config: &Config, memory_bytes: usize, open_files_max: usize) -> Self {
+    /// For one of `shard_count` stores, which may use `memory_bytes`, and keep `open_files_max` segments open.
+    pub fn new(
+        config: &Config,
+        shard_count: usize,
+        memory_bytes: usize,
+        open_files_max: usize,
+    ) -> Self {
         let commit_file_bytes = config
             .commitlog_file_bytes
             .next_multiple_of(BLOCK_BYTES as u64);
@@ -52,6 +62,25 @@ impl StoreOptions {
             cache_bytes_max: memory_bytes / 6,
             open_files_max,
             producer_expiry: Duration::from_millis(config.producer_id_expiration_ms as u64),
+            retention_interval: Duration::from_millis(config.log_retention_check_interval_ms),
+            compaction_backoff: config
+                .log_cleaner_enable
+                .then(|| Duration::from_millis(config.log_cleaner_backoff_ms.max(1))),
+            key_map_bytes: (config.log_cleaner_dedupe_buffer_size / shard_count)
+                .min(memory_bytes / 6),
         }
+    }
+
+    /// Keeps the commit logs of `shard_count` shards within an eighth of a small disk.
+    pub fn fit_disk(&mut self, total_bytes: u64, shard_count: usize) {
+        self.commit_log_bytes = self
+            .commit_log_bytes
+            .min(total_bytes / 8 / shard_count as u64);
+        let file_bytes = (self.commit_log_bytes / 2)
+            .max(64 * KIB as u64)
+            .next_multiple_of(BLOCK_BYTES as u64);
+        self.commit_file_bytes = self.commit_file_bytes.min(file_bytes);
+        self.round_bytes_max = self.round_bytes_max.min(self.commit_file_bytes as usize);
+        self.direct_bytes_min = self.direct_bytes_min.min(self.commit_file_bytes as usize);
     }
 }

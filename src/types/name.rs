@@ -28,6 +28,12 @@ impl TopicName {
         &self.0
     }
 
+    /// Cuts text that is too long for a name to a length that is cheap to hash and to keep, and
+    /// still too long.
+    pub fn clip(text: &str) -> &str {
+        &text[..text.ceil_char_boundary(LENGTH_MAX + 1)]
+    }
+
     /// Whether this is one of the topics in which Kafka's coordinators keep their state.
     pub fn is_internal(&self) -> bool {
         matches!(

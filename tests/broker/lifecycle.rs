@@ -135,7 +135,7 @@ fn a_missing_folder_stops_the_start_and_nothing_is_lost_once_it_is_back() {
         broker.restart(Broker::stop);
         broker.kill();
     };
-    for end in [Broker::stop, crash_after_a_checkpoint] {
+    for end in [Broker::stop, Broker::kill, crash_after_a_checkpoint] {
         for (folder, advice) in [
             ("metadata", "must be restored"),
             ("t-1", "log.dirs.abandon.missing"),

@@ -4,10 +4,12 @@
 //! own code. Where Kafka has an answer, the tests expect that of Kafka 4.4, except for the
 //! differences in `docs/compatibility.md`.
 
+mod cleanup;
 mod commands;
 mod commits;
 mod connections;
 mod fetch;
+mod greed;
 mod idempotence;
 mod lifecycle;
 mod long_poll;

@@ -29,7 +29,11 @@ impl Default for Levels {
 }
 
 /// Inflates `stored`, unless it is not compressed.
-pub fn inflate(compression: Compression, stored: &[u8]) -> Result<Option<Scratch>, BatchError> {
+pub fn inflate(
+    compression: Compression,
+    stored: &[u8],
+    bytes_max: usize,
+) -> Result<Option<Scratch>, BatchError> {
     let inflate = match compression {
         Compression::None => return Ok(None),
         Compression::Gzip => gzip::inflate,
@@ -38,6 +42,7 @@ pub fn inflate(compression: Compression, stored: &[u8]) -> Result<Option<Scratch
         Compression::Zstd => zstd::inflate,
     };
     let mut out = Scratch::take();
+    out.limit_to(bytes_max);
     inflate(stored, &mut out)?;
     Ok(Some(out))
 }

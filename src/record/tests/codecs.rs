@@ -131,7 +131,8 @@ fn inflation_stops_at_the_limit() {
             }
             _ => one.repeat(mebibytes),
         };
-        let inflated = codec::inflate(codec, &bomb).map(drop);
+        let inflated =
+            codec::inflate(codec, &bomb, crate::types::INFLATED_BATCH_BYTES_MAX).map(drop);
         assert_eq!(inflated, Err(BatchError::InflatesTooFar), "{codec:?}");
     }
 }

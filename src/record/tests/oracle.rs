@@ -92,24 +92,6 @@ fn we_read_what_they_build() {
 }
 
 #[test]
-fn a_search_by_time_agrees_with_a_scan() {
-    for_each_seed(100, |seed| {
-        let rng = &mut Rng::with_seed(seed);
-        let samples = random_samples(rng, 10);
-        let sent = build(rng.choice(CODECS).unwrap(), &samples);
-        let stored = produce(&sent, &Rules::default()).unwrap();
-        for shift in [-1, 0, 1] {
-            let wanted = Timestamp(rng.choice(&samples).unwrap().timestamp.0 + shift);
-            let expected = (100..)
-                .zip(&samples)
-                .map(|(offset, sample)| (Offset(offset), sample.timestamp))
-                .find(|&(_, timestamp)| timestamp >= wanted);
-            assert_eq!(first_at_or_after(&stored, wanted), Ok(expected));
-        }
-    });
-}
-
-#[test]
 fn a_damaged_batch_is_refused_or_stored_sound() {
     let (mut accepted, mut refused) = (0, 0);
     for_each_seed(100, |seed| {
@@ -131,7 +113,7 @@ fn a_damaged_batch_is_refused_or_stored_sound() {
                 header::seal(&mut sent);
             }
             // Readers of damaged files must not panic either.
-            let _ = first_at_or_after(&sent, NOW);
+            let _ = Records::of(&sent).map(|records| records.iter().count());
             for (header, _) in batches(&sent).flatten() {
                 assert!(header.next_offset() >= header.last_offset());
                 header.last_sequence();

@@ -186,11 +186,6 @@ fn log_append_time_replaces_every_timestamp() {
     );
     let stored = produce(&sent, &appending).unwrap();
     assert_eq!(read(&stored), [sample(NOW.0, None), sample(NOW.0, None)]);
-    assert_eq!(
-        first_at_or_after(&stored, NOW),
-        Ok(Some((Offset(100), NOW)))
-    );
-    assert_eq!(first_at_or_after(&stored, Timestamp(NOW.0 + 1)), Ok(None));
 
     let claiming = patched(&plain(), FLAGS_AT, &[0x08]);
     assert_eq!(

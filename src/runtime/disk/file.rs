@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bytes::Bytes;
 use glommio::io::{DmaBuffer, DmaFile, OpenOptions};
@@ -34,6 +35,9 @@ pub struct WriteBuffer {
     memory: DmaBuffer,
     filled: usize,
 }
+
+/// Whole blocks, ready to be written, and again if that fails for a full disk.
+pub struct Blocks(Rc<DmaBuffer>);
 
 impl File {
     /// Opens an existing file for reading and writing.
@@ -85,12 +89,11 @@ impl File {
         Ok(blocks.slice(skipped.min(blocks.len())..(skipped + length).min(blocks.len())))
     }
 
-    /// Writes `buffer`, filled up with zeros to a whole block, at the start of a block.
-    pub async fn write(&self, position: u64, buffer: WriteBuffer) -> Result<()> {
-        assert!(position.is_multiple_of(BLOCK) && buffer.filled > 0);
-        let blocks = buffer.into_blocks();
+    /// `position` is the start of a block.
+    pub async fn write(&self, position: u64, Blocks(blocks): &Blocks) -> Result<()> {
+        assert!(position.is_multiple_of(BLOCK));
         let written = match &self.handle {
-            Handle::Real(file) => write_all(file, position, blocks).await,
+            Handle::Real(file) => write_all(file, position, blocks.clone()).await,
             #[cfg(test)]
             Handle::Simulated(file) => file.write(position, blocks.as_bytes()).await,
         };
@@ -115,8 +118,7 @@ impl File {
 }
 
 /// A write falls short when the disk fills; writing the rest then reports why.
-async fn write_all(file: &DmaFile, mut position: u64, blocks: DmaBuffer) -> io::Result<()> {
-    let mut blocks = std::rc::Rc::new(blocks);
+async fn write_all(file: &DmaFile, mut position: u64, mut blocks: Rc<DmaBuffer>) -> io::Result<()> {
     loop {
         let written = file.write_rc_at(blocks.clone(), position).await;
         let written = written.map_err(plain)? / BLOCK_BYTES * BLOCK_BYTES;
@@ -129,7 +131,7 @@ async fn write_all(file: &DmaFile, mut position: u64, blocks: DmaBuffer) -> io::
         }
         let mut buffer = WriteBuffer::with_capacity(rest.len());
         buffer.put(rest);
-        blocks = buffer.into_blocks().into();
+        blocks = buffer.finish().0;
         position += written as u64;
     }
 }
@@ -162,11 +164,12 @@ impl WriteBuffer {
         &self.memory.as_bytes()[..self.filled]
     }
 
-    fn into_blocks(mut self) -> DmaBuffer {
+    /// Fills the last block up with zeros.
+    pub fn finish(mut self) -> Blocks {
         let end = self.filled.next_multiple_of(BLOCK_BYTES);
         // New buffers hold old data.
         self.memory.as_bytes_mut()[self.filled..end].fill(0);
         self.memory.trim_to_size(end);
-        self.memory
+        Blocks(Rc::new(self.memory))
     }
 }

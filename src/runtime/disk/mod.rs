@@ -17,8 +17,10 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-pub use file::{BLOCK_BYTES, File, WriteBuffer};
+pub use file::{BLOCK_BYTES, Blocks, File, WriteBuffer};
 pub(super) use loan::start_taking_back_loans;
+
+use crate::types::Timestamp;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}: {source}", path.display())]
@@ -35,9 +37,10 @@ impl DiskError {
         self.source.kind() == io::ErrorKind::NotFound
     }
 
+    /// A failed sync never counts, since it must not be tried again.
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
-        matches!(self.source.kind(), StorageFull | QuotaExceeded)
+        matches!(self.source.kind(), StorageFull | QuotaExceeded) && self.action != "sync"
     }
 
     pub fn during(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
@@ -55,6 +58,13 @@ pub struct Entry {
     pub name: String,
     pub is_folder: bool,
     pub size_bytes: u64,
+}
+
+/// A file system's size, and how much of it this process may still use.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub total_bytes: u64,
+    pub free_bytes: u64,
 }
 
 /// Where in the source a sync is asked for, so that a simulation can leave that one out.
@@ -109,6 +119,31 @@ pub async fn rename(from: &Path, to: &Path) -> Result<()> {
 /// Removes a file or an empty folder.
 pub async fn remove(path: &Path) -> Result<()> {
     perform!("remove", remove(path))
+}
+
+pub async fn remove_if_present(path: &Path) -> Result<()> {
+    match remove(path).await {
+        Err(error) if error.is_not_found() => Ok(()),
+        result => result,
+    }
+}
+
+/// Makes a file that occupies `bytes` of the disk, without writing them.
+pub async fn allocate(path: &Path, bytes: u64) -> Result<()> {
+    perform!("allocate", allocate(path, bytes))
+}
+
+pub async fn capacity(path: &Path) -> Result<Capacity> {
+    perform!("measure", capacity(path))
+}
+
+pub async fn size(path: &Path) -> Result<u64> {
+    perform!("examine", size(path))
+}
+
+/// When a file was last written.
+pub async fn modified(path: &Path) -> Result<Timestamp> {
+    perform!("examine", modified(path))
 }
 
 /// Sets a file's length.

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::Entry;
+use super::{Capacity, Entry};
+use crate::types::Timestamp;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
     match fs::create_dir(path) {
@@ -85,4 +86,41 @@ pub fn write_synced(path: &Path, position: u64, bytes: Bytes) -> io::Result<()> 
 
 pub fn sync_file_system(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::syncfs(fs::File::open(path)?)?)
+}
+
+pub fn allocate(path: &Path, bytes: u64) -> io::Result<()> {
+    let file = fs::File::options().append(true).create(true).open(path)?;
+    Ok(rustix::fs::fallocate(
+        file,
+        rustix::fs::FallocateFlags::empty(),
+        0,
+        bytes,
+    )?)
+}
+
+pub fn capacity(path: &Path) -> io::Result<Capacity> {
+    let status = rustix::fs::statvfs(path)?;
+    // Some file systems, such as ramfs, have no size, and report zeros.
+    let bytes = |blocks: u64| {
+        if status.f_blocks == 0 {
+            1 << 50
+        } else {
+            blocks * status.f_frsize
+        }
+    };
+    Ok(Capacity {
+        total_bytes: bytes(status.f_blocks),
+        free_bytes: bytes(status.f_bavail),
+    })
+}
+
+pub fn size(path: &Path) -> io::Result<u64> {
+    Ok(fs::metadata(path)?.len())
+}
+
+pub fn modified(path: &Path) -> io::Result<Timestamp> {
+    let metadata = fs::metadata(path)?;
+    Ok(Timestamp(
+        metadata.mtime().saturating_mul(1000) + metadata.mtime_nsec() / 1_000_000,
+    ))
 }

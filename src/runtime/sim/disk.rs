@@ -13,10 +13,13 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::media::{Cached, FileChange, FolderChange, Inode, Names};
-use crate::runtime::disk::{Entry, SyncSite, bisect};
+use crate::runtime::disk::{BLOCK_BYTES, Capacity, Entry, SyncSite, bisect};
 use crate::runtime::time;
+use crate::types::Timestamp;
 
 const ROOT: Inode = 0;
+/// Small, since the reserve file is a part of it and is held in memory.
+const TOTAL_BYTES: u64 = 1 << 20;
 
 enum Node {
     File(Cached<Vec<u8>>),
@@ -27,6 +30,9 @@ pub struct SimulatedDisk {
     rng: RefCell<Rng>,
     nodes: RefCell<Vec<Node>>,
     steps: Cell<u64>,
+    /// What files may hold in all, while the disk is short of space.
+    bytes_max: Cell<Option<u64>>,
+    modified: RefCell<BTreeMap<Inode, Timestamp>>,
     /// Direct writes that have begun and not ended, by file and position.
     in_flight: RefCell<BTreeMap<(Inode, usize), Vec<u8>>>,
     sync_sites: RefCell<BTreeSet<SyncSite>>,
@@ -49,6 +55,12 @@ impl SimulatedDisk {
                 Node::Folder(folder) => folder.cut_power(rng),
             }
         }
+    }
+
+    /// Fills the disk, as another program might, but for `free_bytes`; `None` empties it again.
+    pub fn leave_free(&self, free_bytes: Option<u64>) {
+        self.bytes_max
+            .set(free_bytes.map(|free| self.used_bytes(ROOT) + free));
     }
 
     pub fn sync_everything(&self) {
@@ -129,6 +141,43 @@ impl SimulatedDisk {
         Ok(())
     }
 
+    pub(in crate::runtime) async fn allocate(
+        self: &Rc<Self>,
+        path: &Path,
+        bytes: u64,
+    ) -> io::Result<()> {
+        let inode = self.open(path, true).await?.inode;
+        self.check_room(inode, bytes as usize)?;
+        self.file(inode)
+            .map(|mut file| file.change(FileChange::SetLength(bytes as usize)))
+    }
+
+    pub(in crate::runtime) async fn capacity(&self, path: &Path) -> io::Result<Capacity> {
+        self.resolve(path)?;
+        time::sleep(Duration::from_micros(50)).await;
+        let free_bytes = self.free_bytes().unwrap_or(1 << 40);
+        Ok(Capacity {
+            total_bytes: TOTAL_BYTES,
+            free_bytes,
+        })
+    }
+
+    pub(in crate::runtime) async fn size(&self, path: &Path) -> io::Result<u64> {
+        self.delay().await;
+        Ok(self.file(self.resolve(path)?)?.current.len() as u64)
+    }
+
+    pub(in crate::runtime) async fn modified(&self, path: &Path) -> io::Result<Timestamp> {
+        self.delay().await;
+        let inode = self.resolve(path)?;
+        Ok(self
+            .modified
+            .borrow()
+            .get(&inode)
+            .copied()
+            .unwrap_or_default())
+    }
+
     pub(in crate::runtime) async fn read_file(&self, path: &Path) -> io::Result<Bytes> {
         self.delay().await;
         self.contents(path).map(Bytes::from)
@@ -184,6 +233,7 @@ impl SimulatedDisk {
         let file = self.open(path, true).await?;
         let (position, bytes) = (position as usize, bytes.to_vec());
         let end = position + bytes.len();
+        self.check_room(file.inode, end)?;
         for change in [
             FileChange::Write { position, bytes },
             FileChange::SetLength(end),
@@ -226,9 +276,22 @@ impl OpenFile {
         let key = (self.inode, position);
         disk.in_flight.borrow_mut().insert(key, bytes.to_vec());
         disk.delay().await;
-        let bytes = disk.in_flight.borrow_mut().remove(&key).unwrap();
-        let change = FileChange::Write { position, bytes };
-        disk.file(self.inode).map(|mut file| file.change(change))
+        let mut bytes = disk.in_flight.borrow_mut().remove(&key).unwrap();
+        // On a full disk the first block may still get through.
+        let room = disk.check_room(self.inode, position + bytes.len());
+        bytes.truncate(if room.is_ok() {
+            usize::MAX
+        } else {
+            BLOCK_BYTES
+        });
+        if disk.check_room(self.inode, position + bytes.len()).is_ok() {
+            disk.file(self.inode)?
+                .change(FileChange::Write { position, bytes });
+            disk.modified
+                .borrow_mut()
+                .insert(self.inode, time::wall_clock());
+        }
+        room
     }
 
     pub async fn sync(&self, site: SyncSite) -> io::Result<()> {
@@ -246,6 +309,8 @@ impl SimulatedDisk {
             rng: RefCell::new(rng),
             nodes: RefCell::new(vec![Node::Folder(Cached::new())]),
             steps: Cell::new(0),
+            bytes_max: Cell::new(None),
+            modified: RefCell::default(),
             in_flight: RefCell::default(),
             sync_sites: RefCell::default(),
             skipped_sync: Cell::new(None),
@@ -274,6 +339,29 @@ impl SimulatedDisk {
         self.steps.set(self.steps() + 1);
         time::sleep(Duration::from_micros(micros)).await;
         self.steps.set(self.steps() + 1);
+    }
+
+    fn used_bytes(&self, inode: Inode) -> u64 {
+        match &self.nodes.borrow()[inode] {
+            Node::File(file) => file.current.len() as u64,
+            Node::Folder(folder) => folder
+                .current
+                .values()
+                .map(|&child| self.used_bytes(child))
+                .sum(),
+        }
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        Some(self.bytes_max.get()?.saturating_sub(self.used_bytes(ROOT)))
+    }
+
+    fn check_room(&self, inode: Inode, length: usize) -> io::Result<()> {
+        let growth_bytes = length.saturating_sub(self.file(inode)?.current.len()) as u64;
+        match self.free_bytes() {
+            Some(free_bytes) if free_bytes < growth_bytes => Err(ErrorKind::StorageFull.into()),
+            _ => Ok(()),
+        }
     }
 
     async fn perform_sync(&self, site: SyncSite) -> bool {

@@ -30,6 +30,7 @@ thread_local! {
     static CURRENT: RefCell<Option<Rc<World>>> = const { RefCell::new(None) };
 }
 
+#[derive(Clone)]
 pub struct Simulation(Rc<World>);
 
 type TaskId = u64;
@@ -71,7 +72,7 @@ impl Simulation {
         }))
     }
 
-    pub fn disk(&self) -> &SimulatedDisk {
+    pub fn disk(&self) -> &Rc<SimulatedDisk> {
         &self.0.disk
     }
 

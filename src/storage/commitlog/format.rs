@@ -7,7 +7,7 @@
 use bytes::{Buf, BufMut};
 
 use crate::record::{self, BatchHeader, HEADER_BYTES};
-use crate::runtime::disk::{BLOCK_BYTES, WriteBuffer};
+use crate::runtime::disk::{BLOCK_BYTES, Blocks, WriteBuffer};
 use crate::storage::checkpoint::RunId;
 use crate::storage::layout::LogId;
 use crate::storage::log::{Amount, TailBatch};
@@ -15,7 +15,7 @@ use crate::types::{Offset, ShardId};
 
 /// The version is in the node's checkpoint, which names the run.
 const ROUND_TAG: [u8; 4] = *b"CLRD";
-pub const ROUND_HEADER_BYTES: usize = 20;
+pub const ROUND_HEADER_BYTES: usize = 28;
 const ENTRY_HEADER_BYTES: usize = 21;
 const CHECKSUM_BYTES: usize = 4;
 const SALT_BYTES: usize = 18;
@@ -30,7 +30,9 @@ pub struct Salt {
 }
 
 pub struct RoundHeader {
-    /// The end of the round before, which was synced before this one was written.
+    pub previous_end: u64,
+    /// How far the log was synced when this round was written. That is `previous_end`, unless the
+    /// rounds between held only batches with relaxed flushing.
     pub synced_before: u64,
     /// With this header, and without the zeros that fill up the last block.
     pub length: usize,
@@ -49,6 +51,13 @@ pub fn round_bytes(entries: Amount) -> usize {
     ROUND_HEADER_BYTES + entries.count * ENTRY_HEADER_BYTES + entries.bytes
 }
 
+pub struct Round {
+    pub(super) position: u64,
+    pub(super) blocks: Blocks,
+    /// After its last block.
+    pub(super) end: u64,
+}
+
 pub struct RoundBuilder {
     salt: Salt,
     position: u64,
@@ -58,11 +67,18 @@ pub struct RoundBuilder {
 
 impl RoundBuilder {
     /// Begins the round at `position`; exactly `entries` must be added.
-    pub(super) fn new(salt: Salt, position: u64, synced_before: u64, entries: Amount) -> Self {
+    pub(super) fn new(
+        salt: Salt,
+        position: u64,
+        previous_end: u64,
+        synced_before: u64,
+        entries: Amount,
+    ) -> Self {
         let length = round_bytes(entries);
         let mut header = [0; ROUND_HEADER_BYTES];
         let mut fields = &mut header[CHECKSUM_BYTES..];
         fields.put_slice(&ROUND_TAG);
+        fields.put_u64(previous_end);
         fields.put_u64(synced_before);
         fields.put_u32(length as u32);
         salt.stamp(position, &mut header);
@@ -94,11 +110,14 @@ impl RoundBuilder {
         self.buffer.put(rest);
     }
 
-    /// The round's position, its bytes, and the position after its last block.
-    pub(super) fn finish(self) -> (u64, WriteBuffer, u64) {
+    pub fn finish(self) -> Round {
         assert_eq!(self.buffer.as_slice().len(), self.length);
         let end = self.position + self.length.next_multiple_of(BLOCK_BYTES) as u64;
-        (self.position, self.buffer, end)
+        Round {
+            position: self.position,
+            blocks: self.buffer.finish(),
+            end,
+        }
     }
 }
 
@@ -108,6 +127,7 @@ impl RoundHeader {
         let header = bytes.get(..ROUND_HEADER_BYTES)?;
         let mut fields = header[CHECKSUM_BYTES..].strip_prefix(&ROUND_TAG)?;
         salt.matches(position, header).then(|| Self {
+            previous_end: fields.get_u64(),
             synced_before: fields.get_u64(),
             length: fields.get_u32() as usize,
         })

@@ -1,6 +1,6 @@
 //! Reads a former run's commit log, and tells its end from damage.
 //!
-//! Only the last round can be torn, since each is synced before the next is written. So where the
+//! Only rounds that were not synced can be torn, and each round says how far that was. So where the
 //! rounds stop, any later round that names a synced position past that point proves corruption.
 
 use std::rc::Rc;
@@ -41,10 +41,7 @@ impl Reader {
 
     /// Gives the next round's entries to `apply`, and says whether there may be more. Of a torn
     /// round it gives those before the tear: nobody was told of them, but they are whole.
-    pub async fn next_round(
-        &mut self,
-        mut apply: impl FnMut(Entry<'_>) -> Result<()>,
-    ) -> Result<bool> {
+    pub async fn next_round(&mut self, mut apply: impl FnMut(Entry<'_>)) -> Result<bool> {
         let Some((position, header)) = self.next_header().await? else {
             return self.check_nothing_follows(self.end).await.map(|()| false);
         };
@@ -60,7 +57,7 @@ impl Reader {
                     .map(|()| false);
             };
             done_bytes += entry.size_bytes();
-            apply(entry)?;
+            apply(entry);
         }
         self.end = position + header.length.next_multiple_of(BLOCK_BYTES) as u64;
         Ok(true)
@@ -70,7 +67,7 @@ impl Reader {
     async fn next_header(&mut self) -> Result<Option<(u64, RoundHeader)>> {
         for position in [self.end, self.end.next_multiple_of(self.place.file_bytes)] {
             match self.header_at(position).await? {
-                Some(header) if header.synced_before == self.end => {
+                Some(header) if header.previous_end == self.end => {
                     return Ok(Some((position, header)));
                 }
                 _ => {}

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::format::{RoundBuilder, round_bytes};
+use super::format::{Round, RoundBuilder, round_bytes};
 use super::{Place, list_files};
 use crate::runtime::disk::{self, File};
 use crate::storage::error::Result;
@@ -16,8 +16,9 @@ pub struct Writer {
     files: VecDeque<u64>,
     /// The file that is being written, by its first position.
     current: Option<(u64, File)>,
-    /// Where the last round ended. Everything before it is synced.
+    /// Where the last round ended.
     end: u64,
+    synced_end: u64,
 }
 
 impl Writer {
@@ -42,11 +43,12 @@ impl Writer {
             files,
             current: None,
             end: start,
+            synced_end: start,
         })
     }
 
-    pub fn end(&self) -> u64 {
-        self.end
+    pub fn synced_end(&self) -> u64 {
+        self.synced_end
     }
 
     /// Whether any round of up to a file's size can be written, given that replay would start at
@@ -64,21 +66,38 @@ impl Writer {
             true => self.end,
             false => self.end.next_multiple_of(file_bytes),
         };
-        RoundBuilder::new(self.place.salt, position, self.end, entries)
+        RoundBuilder::new(
+            self.place.salt,
+            position,
+            self.end,
+            self.synced_end,
+            entries,
+        )
     }
 
-    /// The round is durable when this returns.
-    pub async fn commit(&mut self, round: RoundBuilder, replay_from: u64) -> Result<()> {
-        let (position, bytes, end) = round.finish();
-        let start = self.place.file_start(position);
-        let file = match self.current.take() {
-            Some((current, file)) if current == start => file,
-            _ => self.next_file(start, replay_from).await?,
-        };
-        file.write(position - start, bytes).await?;
-        file.sync().await?;
-        self.current = Some((start, file));
-        self.end = end;
+    /// After a failure for a full disk, this can be called again with the same round.
+    pub async fn write(&mut self, round: &Round, replay_from: u64) -> Result<()> {
+        let start = self.place.file_start(round.position);
+        if self
+            .current
+            .as_ref()
+            .is_none_or(|(current, _)| *current != start)
+        {
+            self.sync().await?;
+            self.current = Some((start, self.next_file(start, replay_from).await?));
+        }
+        let (_, file) = self.current.as_ref().expect("a file was just opened");
+        file.write(round.position - start, &round.blocks).await?;
+        self.end = round.end;
+        Ok(())
+    }
+
+    /// Makes every round so far durable.
+    pub async fn sync(&mut self) -> Result<()> {
+        if let Some((_, file)) = self.current.as_ref().filter(|_| self.synced_end < self.end) {
+            file.sync().await?;
+            self.synced_end = self.end;
+        }
         Ok(())
     }
 
@@ -91,15 +110,19 @@ impl Writer {
 
     /// An old file is preferred: overwriting its blocks changes no metadata, so syncs are cheaper.
     async fn next_file(&mut self, start: u64, replay_from: u64) -> Result<File> {
-        assert!(self.has_room(replay_from));
         let path = self.place.file_path(start);
         if self.has_spare_file(replay_from) {
-            let spare = self.files.pop_front().expect("there is a spare file");
-            disk::rename(&layout::commit_log_file(&self.place.folder, spare), &path).await?;
+            disk::rename(
+                &layout::commit_log_file(&self.place.folder, self.files[0]),
+                &path,
+            )
+            .await?;
+            self.files.pop_front();
         }
         let file = File::open_or_create(&path).await?;
         disk::sync_folder(&self.place.folder).await?;
         self.files.push_back(start);
+        assert!(self.files.len() <= self.files_max, "a round waits for room");
         Ok(file)
     }
 }

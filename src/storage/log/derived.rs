@@ -53,6 +53,11 @@ impl DerivedFiles {
         self.0.into_inner()
     }
 
+    /// Keeps others from writing the derived files.
+    pub async fn lock(&self) -> impl Sized {
+        self.0.lock().await
+    }
+
     /// Completes a segment's index files. Their names are durable once [`Self::save`] has run.
     pub async fn save_indexes(&self, log: &Log, segment: Offset) -> Result<()> {
         let _turn = self.0.lock().await;
@@ -109,10 +114,7 @@ impl DerivedFiles {
             let _user = log.enter()?;
             let offset = saved.snapshots.swap_remove(index);
             let path = layout::offset_file(&log.folder.path, offset, layout::SNAPSHOT);
-            match disk::remove(&path).await {
-                Err(error) if !error.is_not_found() => return Err(error.into()),
-                _ => {}
-            }
+            disk::remove_if_present(&path).await?;
         }
         Ok(())
     }

@@ -3,16 +3,17 @@
 //! A folder gets its name by one rename, when it is complete, and loses it by another. So a folder
 //! named like a log always has a whole `replica` file, and a scratch folder can always be removed.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 
 use crate::runtime::{self, disk, time};
 use crate::storage::envelope::Format;
 use crate::storage::error::Result;
 use crate::storage::layout::{self, LogId, LogName};
-use crate::types::{MIB, PartitionId, TopicId, Uuid};
+use crate::types::{MIB, Offset, PartitionId, Timestamp, TopicId, Uuid};
 
 const REPLICA: Format = Format {
     name: "replica",
@@ -30,6 +31,29 @@ pub struct Folder {
     pub topic_id: TopicId,
     pub name: LogName,
     pub path: PathBuf,
+    pub replica: Cell<Replica>,
+}
+
+/// What the `replica` file says beyond the ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replica {
+    /// The records before this have been deleted on request.
+    pub start_offset: Offset,
+    /// Only before this may offsets have gaps, which compaction leaves.
+    pub contiguous_from: Offset,
+    pub compacted_before: Offset,
+    /// When the first of the tombstones that compaction has kept may go.
+    pub next_horizon: Timestamp,
+}
+
+impl Replica {
+    pub const NO_HORIZON: Timestamp = Timestamp(i64::MAX);
+    const NEW: Self = Self {
+        start_offset: Offset(0),
+        contiguous_from: Offset(0),
+        compacted_before: Offset(0),
+        next_horizon: Self::NO_HORIZON,
+    };
 }
 
 impl Folder {
@@ -39,20 +63,67 @@ impl Folder {
             id: LogId(runtime::random()),
             topic_id,
             path: directory.join(name.to_string()),
+            replica: Cell::new(Replica::NEW),
             name,
         }
     }
 
     /// `None` if the folder has no `replica` file, and so is not one of ours.
     pub async fn read(path: PathBuf, name: LogName) -> Result<Option<Self>> {
-        let decode = |body: &mut &[u8]| Ok((body.try_get_u64()?, body.try_get_u128()?));
-        let ids = REPLICA.read(&path.join(layout::REPLICA), decode).await?;
-        Ok(ids.map(|(id, topic_id)| Self {
-            id: LogId(id),
-            topic_id: Uuid(topic_id.to_be_bytes()),
-            name,
+        let decode = |body: &mut &[u8]| {
+            Ok(Self {
+                id: LogId(body.try_get_u64()?),
+                topic_id: Uuid(body.try_get_u128()?.to_be_bytes()),
+                replica: Cell::new(Replica {
+                    start_offset: Offset(body.try_get_i64()?),
+                    contiguous_from: Offset(body.try_get_i64()?),
+                    compacted_before: Offset(body.try_get_i64()?),
+                    next_horizon: Timestamp(body.try_get_i64()?),
+                }),
+                name,
+                path: path.clone(),
+            })
+        };
+        REPLICA.read(&path.join(layout::REPLICA), decode).await
+    }
+
+    /// Durably makes an existing folder of segments a new log, which the next start reads whole.
+    pub async fn adopt(
+        path: PathBuf,
+        name: LogName,
+        topic_id: TopicId,
+        start_offset: Offset,
+    ) -> Result<()> {
+        let folder = Self {
             path,
-        }))
+            ..Self::plan(Path::new(""), name, topic_id)
+        };
+        let contiguous_from = Offset(i64::MAX);
+        folder
+            .store(Replica {
+                start_offset,
+                contiguous_from,
+                ..Replica::NEW
+            })
+            .await
+    }
+
+    /// `replica` takes effect once it is durable.
+    pub async fn store(&self, replica: Replica) -> Result<()> {
+        disk::replace_file(&self.path.join(layout::REPLICA), self.encode(replica)).await?;
+        self.replica.set(replica);
+        Ok(())
+    }
+
+    fn encode(&self, replica: Replica) -> Bytes {
+        REPLICA.seal(|body| {
+            body.put_u64(self.id.0);
+            body.put_slice(&self.topic_id.0);
+            body.put_i64(replica.start_offset.0);
+            body.put_i64(replica.contiguous_from.0);
+            body.put_i64(replica.compacted_before.0);
+            body.put_i64(replica.next_horizon.0);
+        })
     }
 
     pub fn partition(&self) -> PartitionId {
@@ -74,10 +145,7 @@ impl Folder {
     pub async fn create(&self) -> Result<()> {
         let scratch = self.scratch_path();
         disk::create_folder(&scratch).await?;
-        let replica = REPLICA.seal(|body| {
-            body.put_u64(self.id.0);
-            body.put_slice(&self.topic_id.0);
-        });
+        let replica = self.encode(Replica::NEW);
         disk::write_synced(&scratch.join(layout::REPLICA), 0, replica).await?;
         let for_kafka = format!("version: 0\ntopic_id: {}\n", self.topic_id).into();
         disk::write_synced(&scratch.join(layout::PARTITION_METADATA), 0, for_kafka).await?;
@@ -91,17 +159,25 @@ impl Folder {
     }
 }
 
-/// Removes a scratch folder, gently.
-pub async fn purge(scratch: &Path) -> Result<()> {
-    for entry in disk::list(scratch).await? {
-        let path = scratch.join(&entry.name);
-        let mut size_bytes = entry.size_bytes;
-        while size_bytes > SHRINK_STEP_BYTES {
-            size_bytes -= SHRINK_STEP_BYTES;
-            disk::truncate(&path, size_bytes).await?;
-            time::sleep(SHRINK_PAUSE).await;
-        }
-        disk::remove(&path).await?;
+/// Removes a scratch folder or a retired segment, gently.
+pub async fn purge(garbage: &Path) -> Result<()> {
+    if garbage
+        .extension()
+        .is_some_and(|extension| extension == layout::REMOVED)
+    {
+        return shrink_and_remove(garbage, disk::size(garbage).await?).await;
     }
-    Ok(disk::remove(scratch).await?)
+    for entry in disk::list(garbage).await? {
+        shrink_and_remove(&garbage.join(&entry.name), entry.size_bytes).await?;
+    }
+    Ok(disk::remove(garbage).await?)
+}
+
+async fn shrink_and_remove(path: &Path, mut size_bytes: u64) -> Result<()> {
+    while size_bytes > SHRINK_STEP_BYTES {
+        size_bytes -= SHRINK_STEP_BYTES;
+        disk::truncate(path, size_bytes).await?;
+        time::sleep(SHRINK_PAUSE).await;
+    }
+    Ok(disk::remove(path).await?)
 }

@@ -108,10 +108,28 @@ pub fn decode_time_entry(base: Offset, entry: &[u8; TIME_ENTRY_BYTES]) -> (Times
 /// One index file and what is still to be added to it.
 #[derive(Default)]
 pub struct Entries<const N: usize> {
-    saved_count: u64,
+    saved: EntryCount,
     /// The file exists, and holds the saved entries and nothing after them.
     file_is_exact: bool,
     unsaved: Vec<[u8; N]>,
+}
+
+/// Identifies the first entries of an index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EntryCount {
+    pub count: u64,
+    pub checksum: u32,
+}
+
+impl EntryCount {
+    fn followed_by<const N: usize>(self, entries: &[u8]) -> Self {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.checksum);
+        hasher.update(entries);
+        Self {
+            count: self.count + (entries.len() / N) as u64,
+            checksum: hasher.finalize(),
+        }
+    }
 }
 
 /// Bytes that complete an index file when written at `position`.
@@ -121,17 +139,37 @@ pub struct Addition {
 }
 
 impl<const N: usize> Entries<N> {
-    /// The first `count` entries of a file of `file_bytes`, or `None` if it cannot hold them.
-    pub fn saved(count: u64, file_bytes: Option<u64>) -> Option<Self> {
-        (file_bytes.unwrap_or(0) >= count * N as u64).then(|| Self {
-            saved_count: count,
-            file_is_exact: file_bytes == Some(count * N as u64),
+    /// A whole file of `file_bytes`, unless no index has that size. Nothing is added to it, so its
+    /// checksum is never needed.
+    pub fn of_sealed(file_bytes: u64) -> Option<Self> {
+        file_bytes.is_multiple_of(N as u64).then(|| Self {
+            saved: EntryCount {
+                count: file_bytes / N as u64,
+                checksum: 0,
+            },
+            file_is_exact: true,
             unsaved: Vec::new(),
         })
     }
 
+    /// The start of `file`, if that is what was `saved`.
+    pub fn of_active(saved: EntryCount, file: Option<Bytes>) -> Option<Self> {
+        let length = saved.count as usize * N;
+        let entries = file.as_deref().unwrap_or_default().get(..length)?;
+        (crc32fast::hash(entries) == saved.checksum).then(|| Self {
+            saved,
+            file_is_exact: file.as_ref().is_some_and(|file| file.len() == length),
+            unsaved: Vec::new(),
+        })
+    }
+
+    /// Of all entries, saved or not.
+    pub fn count_and_checksum(&self) -> EntryCount {
+        self.saved.followed_by::<N>(self.unsaved.as_flattened())
+    }
+
     pub fn count(&self) -> u64 {
-        self.saved_count + self.unsaved.len() as u64
+        self.saved.count + self.unsaved.len() as u64
     }
 
     pub fn is_saved(&self) -> bool {
@@ -140,7 +178,7 @@ impl<const N: usize> Entries<N> {
 
     pub fn addition(&self) -> Option<Addition> {
         (!self.is_saved()).then(|| Addition {
-            position: self.saved_count * N as u64,
+            position: self.saved.count * N as u64,
             bytes: Bytes::copy_from_slice(self.unsaved.as_flattened()),
         })
     }
@@ -148,7 +186,7 @@ impl<const N: usize> Entries<N> {
     pub fn mark_saved(&mut self, addition: &Addition) {
         let count = addition.bytes.len() / N;
         self.unsaved = self.unsaved.split_off(count);
-        self.saved_count += count as u64;
+        self.saved = self.saved.followed_by::<N>(&addition.bytes);
         self.file_is_exact = true;
     }
 
@@ -165,7 +203,7 @@ impl<const N: usize> Entries<N> {
         let in_memory = self.unsaved[..self.unsaved.partition_point(&is_before)]
             .last()
             .copied();
-        let saved_count = self.saved_count;
+        let saved_count = self.saved.count;
         async move {
             if in_memory.is_some() || saved_count == 0 {
                 return Ok(in_memory);

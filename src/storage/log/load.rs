@@ -1,11 +1,12 @@
-//! Rebuilds a log's state from its folder, and removes a torn tail.
+//! Rebuilds a log's state from its folder.
 //!
-//! | found                                                | meaning    | action                |
-//! | ---------------------------------------------------- | ---------- | --------------------- |
-//! | a derived file is missing or unreadable              | harmless   | rescan from the start |
-//! | bad bytes in the last segment, past the checkpoint   | torn write | cut them              |
-//! | bad bytes below the checkpoint, or in an earlier one | corruption | report, cut nothing   |
-//! | the segments end before the checkpoint, or have a gap | corruption | report, cut nothing  |
+//! | found                                                 | meaning    | action                  |
+//! | ----------------------------------------------------- | ---------- | ----------------------- |
+//! | an index is missing, or not what was saved            | harmless   | rebuild it              |
+//! | the snapshot or the epochs are missing or unreadable  | harmless   | rescan from the start   |
+//! | bad bytes in the last segment, past the checkpoint    | torn write | cut them at next write  |
+//! | bad bytes below the checkpoint, or in an earlier one  | corruption | report, cut nothing     |
+//! | the segments end before the checkpoint, or have a gap | corruption | report, cut nothing     |
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,102 +14,94 @@ use std::rc::Rc;
 
 use super::derived::Saved;
 use super::epochs::Epochs;
-use super::index::{Entries, Indexes, OFFSET_ENTRY_BYTES, TIME_ENTRY_BYTES};
+use super::index::{Entries, Indexes};
 use super::producers::Producers;
-use super::state::{LogState, RECOVERY_INDEX_INTERVAL_BYTES, Segment};
+use super::scan::Scan;
+use super::state::{LogState, Segment};
 use super::writer::ActiveFile;
-use super::{ClosedLog, Folder, Mark, RescanPoint};
-use crate::record::{self, HEADER_BYTES};
+use super::{ClosedLog, Folder, Mark, Policy, RescanPoint, compaction, reindex};
 use crate::runtime::disk::{self, BLOCK_BYTES, File};
 use crate::runtime::time;
 use crate::storage::checkpoint::LogCheckpoint;
 use crate::storage::error::{Result, StorageError};
-use crate::storage::layout::{self, OFFSET_INDEX, SEGMENT, SNAPSHOT, TIME_INDEX};
-use crate::storage::window::Window;
+use crate::storage::layout::{self, OFFSET_INDEX, SEGMENT, SNAPSHOT, TIME_INDEX, UNREPLAYED};
 use crate::types::{MIB, Offset};
 
 const SCAN_BYTES: usize = 2 * MIB;
 
-/// What loading had to do.
-#[derive(Clone, Copy, Debug, Default)]
+/// What loading found and did.
+#[derive(Clone, Debug, Default)]
 pub struct Findings {
     pub rescanned_bytes: u64,
-    pub cut_bytes: u64,
+    pub torn_bytes: u64,
     /// The derived files were not what the checkpoint promised.
     pub rebuilt: bool,
+    /// The offsets that name files of batches which an earlier recovery could not replay.
+    pub unreplayed: Vec<Offset>,
 }
 
 /// The sizes of the folder's files that are named by an offset.
 struct Listing(BTreeMap<(&'static str, Offset), u64>);
 
-/// All that can be read in the folder must be durable, and stays so.
-pub async fn load(folder: Folder, mut checkpoint: LogCheckpoint) -> Result<(ClosedLog, Findings)> {
-    let path = &folder.path;
-    let listing = Listing::read(path).await?;
-    let segments: Vec<(Offset, u64)> = listing.of_kind(SEGMENT).collect();
-    let mut findings = Findings::default();
-    let mut state = match restore(path, &listing, checkpoint.rescan).await? {
+struct Loader<'a> {
+    folder: &'a Folder,
+    listing: Listing,
+    findings: Findings,
+}
+
+/// All that can be read in the folder must be durable. A log has no `checkpoint` if it was created
+/// or adopted just now.
+pub async fn load(
+    folder: &Folder,
+    checkpoint: Option<LogCheckpoint>,
+) -> Result<(ClosedLog, Findings)> {
+    let contiguous_from = folder.replica.get().contiguous_from;
+    let is_foreign = checkpoint.is_none() && contiguous_from > Offset(0);
+    let mut checkpoint = checkpoint.unwrap_or_default();
+    let mut loader = Loader {
+        listing: Listing::read(folder, is_foreign).await?,
+        findings: Findings::default(),
+        folder,
+    };
+    let mut state = match loader.restore(checkpoint.rescan).await? {
         Some(state) => state,
         None => {
-            tracing::warn!(
-                "rebuilding the indexes and producer state of {}",
-                path.display()
-            );
-            findings.rebuilt = true;
-            checkpoint.rescan = RescanPoint::default();
-            LogState::empty(Offset(0))
+            // Only a checkpoint lets retention move the first segment.
+            let may_have_moved =
+                checkpoint.rescan.mark.segment > Offset(0) || contiguous_from > Offset(0);
+            let first = loader
+                .listing
+                .of_kind(SEGMENT)
+                .next()
+                .filter(|_| may_have_moved);
+            LogState::empty(first.map_or(Offset(0), |(base, _)| base))
         }
     };
-    let first_rescanned = state.active().base;
+    checkpoint.rescan = state.rescan_point();
     let derived = Saved {
-        snapshots: listing
-            .of_kind(SNAPSHOT)
-            .map(|(offset, _)| offset)
-            .collect(),
+        snapshots: loader.listing.offsets_of(SNAPSHOT),
         epoch_count: state.epochs.count(),
     };
-
-    let mut active_file = ActiveFile::Missing;
-    for &(base, size_bytes) in segments.iter().filter(|(base, _)| *base >= first_rescanned) {
-        let file = layout::offset_file(path, base, SEGMENT);
-        if base != state.active().base {
-            if base != state.end_offset || state.active().size_bytes == 0 {
-                let cause = format!("the segments before it end at offset {}", state.end_offset);
-                return Err(StorageError::corrupt(&file, 0, cause));
-            }
-            state.roll();
-        }
-        let start = state.end().position;
-        let stop = scan(&file, size_bytes, &mut state).await?;
-        let end = state.end();
-        findings.rescanned_bytes += end.position - start;
-        let is_last = segments.last().is_some_and(|last| last.0 == base);
-        active_file = match stop {
-            Stop::EndOfFile => ActiveFile::Exact,
-            Stop::Padding if is_last && end >= checkpoint.durable => ActiveFile::Padded,
-            Stop::BadBytes(_) if is_last && end >= checkpoint.durable => {
-                findings.cut_bytes = size_bytes - end.position;
-                cut(&file, end.position).await?;
-                ActiveFile::Exact
-            }
-            Stop::Padding => {
-                return Err(StorageError::corrupt(&file, end.position, "it holds zeros"));
-            }
-            Stop::BadBytes(cause) => return Err(StorageError::corrupt(&file, end.position, cause)),
-        };
-    }
-
+    let active_file = loader
+        .rescan(&mut state, checkpoint.durable, is_foreign)
+        .await?;
     if state.end_offset < checkpoint.durable.offset {
-        return Err(ends_early(path, state.end(), checkpoint.durable.offset));
+        return Err(ends_early(
+            &folder.path,
+            state.end(),
+            checkpoint.durable.offset,
+        ));
     }
+    loader.findings.unreplayed = loader.listing.offsets_of(UNREPLAYED);
     let log = ClosedLog {
-        folder,
+        folder: folder.clone(),
         state,
         active_file,
         checkpoint,
         derived,
+        is_offline: false,
     };
-    Ok((log, findings))
+    Ok((log, loader.findings))
 }
 
 pub fn ends_early(folder: &Path, end: Mark, synced: Offset) -> StorageError {
@@ -123,97 +116,229 @@ pub fn ends_early(folder: &Path, end: Mark, synced: Offset) -> StorageError {
     )
 }
 
-/// The state as of `point`, from the derived files alone; `None` if they cannot give it.
-async fn restore(folder: &Path, listing: &Listing, point: RescanPoint) -> Result<Option<LogState>> {
-    if point.mark == Mark::default() {
-        return Ok(Some(LogState::empty(Offset(0))));
-    }
-    let producers = match point.has_snapshot {
-        false => Some(Producers::default()),
-        true => disk::read_file(&layout::offset_file(folder, point.mark.offset, SNAPSHOT))
-            .await?
-            .and_then(|file| Producers::decode(&file)),
-    };
-    let epochs = disk::read_file(&folder.join(layout::LEADER_EPOCHS)).await?;
-    let epochs = epochs.and_then(|file| Epochs::decode(&file, point.mark.offset));
-    let (Some(segments), Some(producers), Some(epochs)) =
-        (listing.segments(point), producers, epochs)
-    else {
-        return Ok(None);
-    };
-    Ok(Some(LogState {
-        untimed_segments: segments.len() - 1,
-        segments,
-        end_offset: point.mark.offset,
-        producers,
-        epochs,
-    }))
-}
-
-enum Stop {
-    EndOfFile,
-    /// Only the zeros that fill up the last block are left.
-    Padding,
-    BadBytes(String),
-}
-
-/// Adds the batches that follow the state's end in its active segment.
-async fn scan(path: &Path, size_bytes: u64, state: &mut LogState) -> Result<Stop> {
-    if state.end().position == size_bytes {
-        return Ok(Stop::EndOfFile);
-    }
-    let read_bytes = SCAN_BYTES.min((size_bytes - state.end().position) as usize);
-    let mut window = Window::new(Rc::new(File::open(path).await?), read_bytes);
-    let now = time::wall_clock();
-    loop {
-        let mark = state.end();
-        let room_bytes = size_bytes - mark.position;
-        if room_bytes == 0 {
-            return Ok(Stop::EndOfFile);
+impl Loader<'_> {
+    /// The state as of `point`, from the derived files; `None` if the whole log must be read.
+    async fn restore(&mut self, point: RescanPoint) -> Result<Option<LogState>> {
+        let (path, mark) = (&self.folder.path, point.mark);
+        if mark.offset == Offset(0) {
+            return Ok(None);
         }
-        let header = window.get(mark.position, HEADER_BYTES).await?;
-        let batch_bytes = match mark.expect_batch(header, room_bytes) {
-            Ok(header) => header.size_bytes(),
-            Err(cause) => {
-                let rest = window.get(mark.position, BLOCK_BYTES).await?;
-                let is_padding = rest.len() < BLOCK_BYTES && rest.iter().all(|&byte| byte == 0);
-                return Ok(if is_padding {
-                    Stop::Padding
-                } else {
-                    Stop::BadBytes(cause)
-                });
-            }
+        let producers = match point.has_snapshot {
+            false => Some(Producers::default()),
+            true => self
+                .read(SNAPSHOT, mark.offset)
+                .await?
+                .and_then(|file| Producers::decode(&file)),
         };
-        let batch = window.get(mark.position, batch_bytes).await?;
-        match record::verify_checksum(batch).and_then(|()| record::BatchHeader::parse(batch)) {
-            Ok(header) => state.add(header, RECOVERY_INDEX_INTERVAL_BYTES, now),
-            Err(error) => return Ok(Stop::BadBytes(error.to_string())),
+        let epochs = disk::read_file(&path.join(layout::LEADER_EPOCHS)).await?;
+        let epochs = epochs.and_then(|file| Epochs::decode(&file, mark.offset));
+        let first = self.listing.of_kind(SEGMENT).next().map(|(base, _)| base);
+        // A log that has nothing before the point needs no epochs, and has no file of them.
+        let is_bare = mark.position == 0 && first == Some(mark.segment);
+        let epochs = epochs.or_else(|| is_bare.then(Epochs::default));
+        let has_segment = self
+            .listing
+            .size_of(SEGMENT, mark.segment)
+            .is_some_and(|size| size >= mark.position);
+        let (Some(producers), Some(epochs), true) = (producers, epochs, has_segment) else {
+            tracing::warn!(
+                "reading all of {} to rebuild its producer state",
+                path.display()
+            );
+            self.findings.rebuilt = true;
+            return Ok(None);
+        };
+        let mut segments = Vec::new();
+        for (base, size_bytes) in Vec::from_iter(self.listing.of_kind(SEGMENT)) {
+            if base < mark.segment {
+                segments.push(self.sealed_segment(base, size_bytes).await?);
+            }
         }
+        segments.push(self.active_segment(point).await?);
+        Ok(Some(LogState {
+            is_searchable_by_time: false,
+            segments,
+            end_offset: mark.offset,
+            producers,
+            epochs,
+        }))
     }
-}
 
-/// The cut must be durable before anything new is appended: an old batch that survived behind the
-/// torn one could otherwise come to follow a new batch of the same size.
-async fn cut(path: &Path, length: u64) -> Result<()> {
-    disk::truncate(path, length).await?;
-    Ok(File::open(path).await?.sync().await?)
+    /// Its indexes are not read; what they say is checked when it is used.
+    async fn sealed_segment(&mut self, base: Offset, size_bytes: u64) -> Result<Segment> {
+        let offsets = self
+            .listing
+            .size_of(OFFSET_INDEX, base)
+            .and_then(Entries::of_sealed);
+        let times = self
+            .listing
+            .size_of(TIME_INDEX, base)
+            .and_then(Entries::of_sealed);
+        let (Some(offsets), Some(times)) = (offsets, times) else {
+            return self.rebuild(base, size_bytes).await;
+        };
+        let indexes = Indexes {
+            offsets,
+            times,
+            ..Indexes::default()
+        };
+        Ok(Segment {
+            is_timed: false,
+            ..Segment::new(base, size_bytes, indexes)
+        })
+    }
+
+    async fn active_segment(&mut self, point: RescanPoint) -> Result<Segment> {
+        let Mark {
+            segment: base,
+            position,
+            ..
+        } = point.mark;
+        let offsets =
+            Entries::of_active(point.offset_entries, self.read(OFFSET_INDEX, base).await?);
+        let times = Entries::of_active(point.time_entries, self.read(TIME_INDEX, base).await?);
+        let (Some(offsets), Some(times)) = (offsets, times) else {
+            let mut segment = self.rebuild(base, position).await?;
+            segment.indexes.progress.first_timestamp = point.progress.first_timestamp;
+            return Ok(segment);
+        };
+        Ok(Segment::new(
+            base,
+            position,
+            Indexes {
+                offsets,
+                times,
+                progress: point.progress,
+            },
+        ))
+    }
+
+    async fn rebuild(&mut self, base: Offset, size_bytes: u64) -> Result<Segment> {
+        self.findings.rebuilt = true;
+        Ok(Segment::new(
+            base,
+            size_bytes,
+            reindex::rebuild(self.folder, base, size_bytes).await?,
+        ))
+    }
+
+    async fn read(&self, kind: &'static str, offset: Offset) -> Result<Option<bytes::Bytes>> {
+        Ok(match self.listing.size_of(kind, offset) {
+            None => None,
+            Some(0) => Some(bytes::Bytes::new()),
+            Some(_) => {
+                disk::read_file(&layout::offset_file(&self.folder.path, offset, kind)).await?
+            }
+        })
+    }
+
+    /// Adds the batches that follow the state's end. Nothing is known about how a foreign log was
+    /// written, so none of its bad bytes count as a torn write.
+    async fn rescan(
+        &mut self,
+        state: &mut LogState,
+        durable: Mark,
+        is_foreign: bool,
+    ) -> Result<ActiveFile> {
+        let (first, now) = (state.active().base, time::wall_clock());
+        let contiguous_from = self.folder.replica.get().contiguous_from;
+        let interval_bytes = Policy::KEEP_EVERYTHING.segments.index_interval_bytes;
+        let mut segments = self
+            .listing
+            .of_kind(SEGMENT)
+            .filter(|(base, _)| *base >= first)
+            .peekable();
+        let mut active_file = ActiveFile::Missing;
+        while let Some((base, size_bytes)) = segments.next() {
+            let path = layout::offset_file(&self.folder.path, base, SEGMENT);
+            if base != first {
+                if !state.end().may_be_followed_by(base, contiguous_from) {
+                    let cause =
+                        format!("the segments before it end at offset {}", state.end_offset);
+                    return Err(StorageError::corrupt(&path, 0, cause));
+                }
+                state.end_offset = base;
+                state.roll();
+            }
+            active_file = ActiveFile::Exact;
+            if state.end().position == size_bytes {
+                continue;
+            }
+            let file = Rc::new(File::open(&path).await?);
+            let mut scan = Scan::new(file, state.end(), size_bytes, contiguous_from, SCAN_BYTES);
+            let error = loop {
+                match scan.next_batch().await {
+                    Ok(Some((header, batch))) => {
+                        state.add(header, interval_bytes, now);
+                        self.findings.rescanned_bytes += batch.len() as u64;
+                    }
+                    Ok(None) => break None,
+                    Err(error @ StorageError::Corrupt { .. }) => break Some(error),
+                    Err(error) => return Err(error),
+                }
+            };
+            let Some(error) = error else { continue };
+            let (rest_bytes, is_zeros) = (
+                size_bytes - state.end().position,
+                scan.rest_is_zeros().await?,
+            );
+            if segments.peek().is_some() || state.end() < durable || (is_foreign && !is_zeros) {
+                return Err(error);
+            }
+            if is_zeros && rest_bytes < BLOCK_BYTES as u64 {
+                return Ok(ActiveFile::Padded);
+            }
+            self.findings.torn_bytes = rest_bytes;
+            return Ok(ActiveFile::Torn);
+        }
+        Ok(active_file)
+    }
 }
 
 impl Listing {
-    async fn read(folder: &Path) -> Result<Self> {
-        let entry = |entry: disk::Entry| {
-            let (offset, extension) = layout::parse_offset_file(&entry.name)?;
-            let kinds = [SEGMENT, OFFSET_INDEX, TIME_INDEX, SNAPSHOT];
-            let kind = kinds.into_iter().find(|&kind| kind == extension)?;
-            Some(((kind, offset), entry.size_bytes))
+    /// Also clears away what a crash has left of compaction and retention.
+    async fn read(folder: &Folder, is_foreign: bool) -> Result<Self> {
+        let mut entries = disk::list(&folder.path).await?;
+        if compaction::finish_interrupted(folder, &entries).await? {
+            entries = disk::list(&folder.path).await?;
+        }
+        let files = || {
+            entries
+                .iter()
+                .filter_map(|entry| Some((layout::parse_offset_file(&entry.name)?, entry)))
         };
-        Ok(Self(
-            disk::list(folder)
-                .await?
-                .into_iter()
-                .filter_map(entry)
-                .collect(),
-        ))
+        let known = files().filter_map(|((offset, extension), entry)| {
+            let kinds = [SEGMENT, OFFSET_INDEX, TIME_INDEX, SNAPSHOT, UNREPLAYED];
+            Some((
+                (kinds.into_iter().find(|&kind| kind == extension)?, offset),
+                entry.size_bytes,
+            ))
+        });
+        let listing = Self(known.collect());
+        for ((offset, extension), entry) in files() {
+            let is_orphan =
+                layout::INDEXES.contains(&extension) && listing.size_of(SEGMENT, offset).is_none();
+            // Retention leaves these only before the first segment, and compaction none.
+            if is_orphan
+                && !is_foreign
+                && listing
+                    .of_kind(SEGMENT)
+                    .next()
+                    .is_some_and(|first| first.0 < offset)
+            {
+                let segment = layout::offset_file(&folder.path, offset, SEGMENT);
+                return Err(StorageError::corrupt(&segment, 0, "the file is missing"));
+            }
+            if is_orphan || extension == layout::COMPACTING || extension.ends_with(layout::REMOVED)
+            {
+                disk::remove(&folder.path.join(&entry.name)).await?;
+            }
+        }
+        Ok(listing)
+    }
+
+    fn size_of(&self, kind: &'static str, offset: Offset) -> Option<u64> {
+        self.0.get(&(kind, offset)).copied()
     }
 
     fn of_kind(&self, kind: &'static str) -> impl Iterator<Item = (Offset, u64)> {
@@ -221,35 +346,7 @@ impl Listing {
         files.map(|(&(_, offset), &size_bytes)| (offset, size_bytes))
     }
 
-    /// The segments up to `point`, if all their files are there.
-    fn segments(&self, point: RescanPoint) -> Option<Vec<Segment>> {
-        let size_of = |kind, base| self.0.get(&(kind, base)).copied();
-        let indexes = |base, offset_entries, time_entries, progress| {
-            Some(Indexes {
-                offsets: Entries::saved(offset_entries, size_of(OFFSET_INDEX, base))?,
-                times: Entries::saved(time_entries, size_of(TIME_INDEX, base))?,
-                progress,
-            })
-        };
-        let Mark {
-            segment: active,
-            position,
-            ..
-        } = point.mark;
-        let mut segments = Vec::new();
-        for (base, size_bytes) in self.of_kind(SEGMENT).filter(|(base, _)| *base < active) {
-            let offset_entries = size_of(OFFSET_INDEX, base)? / OFFSET_ENTRY_BYTES as u64;
-            let time_entries = size_of(TIME_INDEX, base)? / TIME_ENTRY_BYTES as u64;
-            let indexes = indexes(base, offset_entries, time_entries, Default::default())?;
-            segments.push(Segment::new(base, size_bytes, indexes));
-        }
-        let indexes = indexes(
-            active,
-            point.offset_entries,
-            point.time_entries,
-            point.progress,
-        )?;
-        segments.push(Segment::new(active, position, indexes));
-        (size_of(SEGMENT, active)? >= position).then_some(segments)
+    fn offsets_of(&self, kind: &'static str) -> Vec<Offset> {
+        self.of_kind(kind).map(|(offset, _)| offset).collect()
     }
 }

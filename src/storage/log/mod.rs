@@ -2,34 +2,45 @@
 //!
 //! A log does what it is told. When its batches are written and synced is for the store to decide.
 
+pub mod compaction;
 mod derived;
 mod epochs;
 mod folder;
 mod index;
 mod load;
+mod lookup;
+mod policy;
 mod producers;
 mod read_ahead;
 mod reader;
+mod reindex;
+mod scan;
 mod state;
 mod tail;
 mod time_search;
+pub mod trim;
 mod writer;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
 
 use bytes::Bytes;
+use futures_util::lock::Mutex;
 
 use self::derived::DerivedFiles;
 pub use self::epochs::Epochs;
-pub use self::folder::{Folder, purge};
-pub use self::index::IndexProgress;
-pub use self::load::load;
+pub use self::folder::{Folder, Replica, purge};
+pub use self::index::{EntryCount, IndexProgress};
+pub use self::load::{Findings, load};
+pub use self::policy::Policy;
+#[cfg(test)]
+pub use self::policy::{Compaction, RelaxedFlush, Retention, SegmentPolicy};
 pub use self::producers::{ProducedBatch, Producer};
 use self::read_ahead::Cursors;
 pub use self::reader::{Fetched, ReadLimit};
+use self::scan::Scan;
 use self::state::LogState;
-pub use self::state::{Mark, RECOVERY_INDEX_INTERVAL_BYTES, RescanPoint, SegmentPolicy};
+pub use self::state::{Mark, RescanPoint};
 pub use self::tail::{Amount, Tail, TailBatch};
 use self::writer::{ActiveFile, Writer};
 use super::checkpoint::LogCheckpoint;
@@ -68,9 +79,30 @@ pub struct ClosedLog {
     active_file: ActiveFile,
     checkpoint: LogCheckpoint,
     derived: derived::Saved,
+    is_offline: bool,
 }
 
 impl ClosedLog {
+    fn empty(folder: Folder) -> Self {
+        Self {
+            folder,
+            state: LogState::empty(Offset(0)),
+            active_file: ActiveFile::Missing,
+            checkpoint: LogCheckpoint::default(),
+            derived: derived::Saved::default(),
+            is_offline: false,
+        }
+    }
+
+    /// It keeps its `checkpoint`, by which the next start will find the same damage.
+    pub(super) fn offline(folder: Folder, checkpoint: LogCheckpoint) -> Self {
+        Self {
+            checkpoint,
+            is_offline: true,
+            ..Self::empty(folder)
+        }
+    }
+
     pub fn name(&self) -> &LogName {
         &self.folder.name
     }
@@ -93,6 +125,8 @@ pub enum Phase {
     /// Takes appends, but cannot make them durable until its folder is.
     Creating,
     Open,
+    /// Its files were found damaged. They are left alone, and all that can be done is to delete it.
+    Offline,
     /// Refuses everything. Its folder may still exist, and would come back after a crash.
     Deleting,
     Deleted,
@@ -104,16 +138,24 @@ pub struct Log {
     phase: Cell<Phase>,
     /// Counts operations on the folder's files, which must end before the folder is renamed.
     users: Budget,
+    /// Counts the users that rely on the list of sealed segments, which changes only without them.
+    readers: Budget,
+    is_being_edited: Cell<bool>,
+    /// Held while the `replica` file is replaced.
+    replica_turn: Mutex<()>,
+    policy: Cell<Policy>,
     state: RefCell<LogState>,
     tail: RefCell<Tail>,
-    /// Everything below this survives a power cut.
+    /// Everything below this survives a power cut or, with relaxed flushing, a kill.
     durable_offset: Cell<Offset>,
-    /// Follows changes of `durable_offset` and `phase`.
+    /// Follows changes of `durable_offset`, `phase` and `is_being_edited`.
     changed: Event,
     writer: Writer,
     derived: DerivedFiles,
     cursors: Cursors,
     checkpoint: Cell<LogCheckpoint>,
+    /// The segment at which the checkpoint that is on disk starts its rescan.
+    settled_before: Cell<Offset>,
     /// The store's own notes.
     pub(super) schedule: super::store::Schedule,
 }
@@ -129,7 +171,16 @@ impl Log {
     }
 
     pub fn start_offset(&self) -> Offset {
-        self.state.borrow().segments[0].base
+        let first = self.state.borrow().segments[0].base;
+        first.max(self.folder.replica.get().start_offset)
+    }
+
+    pub fn set_policy(&self, policy: Policy) {
+        self.policy.set(policy);
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.phase.get() == Phase::Offline
     }
 
     /// The offset that the next record will get.
@@ -205,14 +256,7 @@ impl Log {
 /// What the store and recovery do with a log.
 impl Log {
     pub(super) fn create(folder: Folder, resources: &Rc<Resources>) -> Rc<Self> {
-        let log = ClosedLog {
-            folder,
-            state: LogState::empty(Offset(0)),
-            active_file: ActiveFile::Missing,
-            checkpoint: LogCheckpoint::default(),
-            derived: derived::Saved::default(),
-        };
-        let log = Self::open(log, resources);
+        let log = Self::open(ClosedLog::empty(folder), resources);
         log.phase.set(Phase::Creating);
         log
     }
@@ -222,7 +266,16 @@ impl Log {
         Rc::new(Self {
             folder: log.folder,
             resources: resources.clone(),
-            phase: Cell::new(Phase::Open),
+            phase: Cell::new(if log.is_offline {
+                Phase::Offline
+            } else {
+                Phase::Open
+            }),
+            readers: Budget::unlimited(),
+            is_being_edited: Cell::new(false),
+            replica_turn: Mutex::new(()),
+            policy: Cell::new(Policy::KEEP_EVERYTHING),
+            settled_before: Cell::new(log.checkpoint.rescan.mark.segment),
             users: Budget::unlimited(),
             tail: RefCell::new(Tail::new(&resources.unwritten, &resources.cache)),
             durable_offset: Cell::new(log.state.end_offset),
@@ -242,6 +295,9 @@ impl Log {
     /// For a log that has just been checkpointed, and that nobody else holds.
     pub(super) fn close(self: Rc<Self>) -> ClosedLog {
         let log = Rc::into_inner(self).expect("nobody else holds the log");
+        if log.is_offline() {
+            return ClosedLog::offline(log.folder, log.checkpoint.get());
+        }
         assert_eq!(log.writer.synced().offset, log.end_offset());
         ClosedLog {
             folder: log.folder,
@@ -249,6 +305,7 @@ impl Log {
             active_file: log.writer.into_active_file(),
             checkpoint: log.checkpoint.get(),
             derived: log.derived.into_saved(),
+            is_offline: false,
         }
     }
 
@@ -273,27 +330,21 @@ impl Log {
         self.tail.borrow_mut()
     }
 
-    pub(super) fn needs_roll(&self, batch: &[u8], policy: &SegmentPolicy, now: Timestamp) -> bool {
+    pub(super) fn needs_roll(&self, batch: &[u8], now: Timestamp) -> bool {
         let state = self.state.borrow();
-        state.needs_roll(header_of(batch), policy, self.id(), now)
+        state.needs_roll(header_of(batch), &self.policy().segments, self.id(), now)
     }
 
     /// Adds a valid batch that begins at the end offset.
-    pub(super) fn append(
-        &self,
-        bytes: Bytes,
-        roll: bool,
-        index_interval_bytes: u64,
-        now: Timestamp,
-    ) {
+    pub(super) fn append(&self, bytes: Bytes, roll: bool, now: Timestamp) {
         let header = header_of(&bytes);
         let mut state = self.state.borrow_mut();
-        // A crash may have left the new segment's file, empty.
-        let starts_segment = roll && state.active().size_bytes > 0;
-        if starts_segment {
+        // The new segment may be there already, empty, after a crash or a cleanup.
+        if roll && state.active().size_bytes > 0 {
             state.roll();
         }
-        state.add(header, index_interval_bytes, now);
+        let starts_segment = state.active().size_bytes == 0;
+        state.add(header, self.policy().segments.index_interval_bytes, now);
         self.tail().push(TailBatch {
             base_offset: header.base_offset(),
             next_offset: header.next_offset(),
@@ -311,23 +362,27 @@ impl Log {
 
     /// Writes what is unwritten now to the segments, about `piece_bytes` at a time.
     pub(super) async fn write(&self, piece_bytes: usize) -> Result<()> {
-        self.writer.write(self, piece_bytes, Self::end_offset).await
+        self.writer
+            .write(self, piece_bytes, |log| log.state.borrow().end())
+            .await
     }
 
-    /// Like [`Log::write`], and takes whatever is pending when its turn comes. It says how many
-    /// bytes that was; the caller must make them durable with [`Log::sync`].
-    pub(super) async fn write_pending(&self, piece_bytes: usize) -> Result<usize> {
-        let mut taken_bytes = 0;
+    /// Like [`Log::write`], and takes whatever is pending when its turn comes, adding its size to
+    /// `taken_bytes`. The caller must make that durable with [`Log::sync`].
+    pub(super) async fn write_pending(
+        &self,
+        piece_bytes: usize,
+        taken_bytes: &mut usize,
+    ) -> Result<()> {
         let take_pending = |log: &Self| {
-            taken_bytes = log
+            *taken_bytes += log
                 .tail()
                 .take_pending()
                 .map(|batch| batch.bytes.len())
-                .sum();
-            log.end_offset()
+                .sum::<usize>();
+            log.state.borrow().end()
         };
-        self.writer.write(self, piece_bytes, take_pending).await?;
-        Ok(taken_bytes)
+        self.writer.write(self, piece_bytes, take_pending).await
     }
 
     /// Makes what has been written durable.
@@ -376,8 +431,23 @@ impl Log {
         self.checkpoint.get().durable.offset < self.end_offset()
     }
 
-    /// Removes the files that only earlier checkpoints need, now that the last one is durable.
-    pub(super) async fn remove_obsolete_files(&self) -> Result<()> {
+    pub(super) fn policy(&self) -> Policy {
+        self.policy.get()
+    }
+
+    /// The segments before this are sealed, and no recovery reads them.
+    pub(super) fn settled_before(&self) -> Offset {
+        self.settled_before.get()
+    }
+
+    pub(super) fn has_unsettled_segments(&self) -> bool {
+        self.state.borrow().active().base > self.settled_before()
+    }
+
+    /// For when the last checkpoint is on disk: lets go of what only earlier ones need.
+    pub(super) async fn settle(&self) -> Result<()> {
+        self.settled_before
+            .set(self.checkpoint.get().rescan.mark.segment);
         self.derived.remove_obsolete(self).await
     }
 
@@ -413,15 +483,79 @@ impl Log {
 
     /// The right to use the folder's files, for as long as the share is held.
     fn enter(&self) -> Result<Share> {
-        match self.is_deleted() {
-            true => Err(StorageError::Deleted),
-            false => Ok(self.users.charge(1)),
+        match self.phase() {
+            Phase::Deleting | Phase::Deleted => Err(StorageError::Deleted),
+            Phase::Offline => Err(StorageError::Offline),
+            Phase::Creating | Phase::Open => Ok(self.users.charge(1)),
         }
+    }
+
+    /// The right to read sealed segments: none is removed or replaced while it is held. A holder
+    /// must not ask again.
+    async fn enter_reading(&self) -> Result<[Share; 2]> {
+        self.changed.until(|| !self.is_being_edited.get()).await;
+        self.join_reading()
+    }
+
+    /// The same right, for a task that a holder starts.
+    fn join_reading(&self) -> Result<[Share; 2]> {
+        Ok([self.enter()?, self.readers.charge(1)])
+    }
+
+    /// Waits for the present readers to finish, and holds up new ones. One task edits at a time.
+    async fn enter_editing(&self) -> Result<Editing<'_>> {
+        let editing = Editing {
+            log: self,
+            _user: self.enter()?,
+        };
+        assert!(!self.is_being_edited.replace(true));
+        self.readers.drained().await;
+        self.cursors.clear();
+        Ok(editing)
+    }
+
+    async fn update_replica(&self, change: impl FnOnce(&mut Replica)) -> Result<()> {
+        let _turn = self.replica_turn.lock().await;
+        let (_user, mut replica) = (self.enter()?, self.folder.replica.get());
+        change(&mut replica);
+        self.folder.store(replica).await
+    }
+
+    /// How much of a segment is in its file.
+    fn written_bytes(&self, segment: Offset) -> u64 {
+        match self.writer.written() {
+            written if written.segment == segment => written.position,
+            _ => self.state.borrow().segment(segment).size_bytes,
+        }
+    }
+
+    async fn scan(&self, segment: Offset, read_bytes: usize) -> Result<Scan> {
+        let (file, start) = (self.segment_file(segment).await?, Mark::start_of(segment));
+        let contiguous_from = self.folder.replica.get().contiguous_from;
+        Ok(Scan::new(
+            file,
+            start,
+            self.written_bytes(segment),
+            contiguous_from,
+            read_bytes,
+        ))
     }
 
     async fn segment_file(&self, segment: Offset) -> Result<Rc<File>> {
         let files = &self.resources.files;
         files.open(self.id(), &self.folder.path, segment).await
+    }
+}
+
+struct Editing<'a> {
+    log: &'a Log,
+    _user: Share,
+}
+
+impl Drop for Editing<'_> {
+    fn drop(&mut self) {
+        self.log.is_being_edited.set(false);
+        self.log.changed.notify();
     }
 }
 

@@ -47,7 +47,8 @@ impl Producers {
     }
 
     pub fn add(&mut self, batch: BatchHeader<'_>, now: Timestamp) {
-        if !batch.has_producer_id() {
+        // A transaction's marker has no sequence.
+        if !batch.has_producer_id() || batch.is_control() {
             return;
         }
         let produced = ProducedBatch {

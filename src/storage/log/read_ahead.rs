@@ -15,6 +15,8 @@ const CURSORS_MAX: usize = 8;
 
 /// The start of the batch that a reader will ask for next.
 pub struct Cursor {
+    /// The offset that the reader will name.
+    pub offset: Offset,
     pub mark: Mark,
     /// The size of that batch, if its header has been seen.
     pub batch_bytes: Option<usize>,
@@ -44,7 +46,7 @@ impl Cursors {
 
     pub fn take(&self, offset: Offset) -> Option<Cursor> {
         let mut cursors = self.cursors.borrow_mut();
-        let index = cursors.iter().position(|(c, _)| c.mark.offset == offset)?;
+        let index = cursors.iter().position(|(c, _)| c.offset == offset)?;
         cursors.remove(index).map(|(cursor, _)| cursor)
     }
 

@@ -4,18 +4,15 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::index::decode_offset_entry;
 use super::read_ahead::{Cursor, ReadAhead};
-use super::{Log, Mark};
+use super::scan::Outline;
+use super::{Log, Mark, lookup};
 use crate::record::{self, BatchHeader, HEADER_BYTES};
 use crate::runtime::{self, disk::File};
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout;
-use crate::storage::window::Window;
-use crate::types::{KIB, MIB, Offset};
+use crate::types::{MIB, Offset};
 
-/// Usually spans the gap between two index entries.
-const SEEK_BYTES: usize = 16 * KIB;
 /// One read of a log is at most this, unless a single batch is larger.
 const READ_BYTES_MAX: usize = 4 * MIB;
 
@@ -51,10 +48,20 @@ impl Fetched {
 
 /// `offset` is durable, and older than the tail.
 pub async fn read_from_disk(log: &Rc<Log>, offset: Offset, limit: ReadLimit) -> Result<Fetched> {
-    let _user = log.enter()?;
+    let _reading = log.enter_reading().await?;
+    if offset < log.start_offset() {
+        return Err(StorageError::Trimmed);
+    }
     let mut cursor = match log.cursors.take(offset) {
         Some(cursor) => cursor,
-        None => seek(log, offset).await?,
+        None => match seek(log, offset).await? {
+            Ok(cursor) => cursor,
+            Err(next) => {
+                return Ok(log
+                    .read_from_memory(next, limit)
+                    .expect("the files end before it"));
+            }
+        },
     };
     let start = cursor.mark;
     let file = log.segment_file(start.segment).await?;
@@ -94,64 +101,34 @@ pub async fn read_from_disk(log: &Rc<Log>, offset: Offset, limit: ReadLimit) -> 
     })
 }
 
-/// Finds the batch that holds `offset`: the index gives a place before it, and the headers from
-/// there lead to it.
-async fn seek(log: &Log, offset: Offset) -> Result<Cursor> {
-    let segment = log.state.borrow().segment(offset).base;
-    let file = log.segment_file(segment).await?;
-    let mut window = Window::new(file.clone(), SEEK_BYTES);
-    let mut mark = indexed_mark(log, segment, offset, &mut window).await?;
+/// Finds the first batch in the files that ends after `offset`. In a compacted log that may be in
+/// a later segment, or there may be none; this then gives the offset at which to go on.
+async fn seek(log: &Log, offset: Offset) -> Result<std::result::Result<Cursor, Offset>> {
+    let mut from = offset;
     loop {
-        let header = window.get(mark.position, HEADER_BYTES).await?;
-        let header = check_header(log, &file, mark, header)?;
-        if header.next_offset() > offset {
-            let (batch_bytes, ahead) = (Some(header.size_bytes()), None);
-            return Ok(Cursor {
-                mark,
-                batch_bytes,
-                ahead,
-            });
-        }
-        mark = mark.after(header);
-    }
-}
-
-/// The last indexed batch that ends at or before `offset`. An entry that does not match the
-/// segment is passed over, so that a damaged index costs only time.
-async fn indexed_mark(
-    log: &Log,
-    segment: Offset,
-    offset: Offset,
-    window: &mut Window,
-) -> Result<Mark> {
-    let path = layout::offset_file(&log.folder.path, segment, layout::OFFSET_INDEX);
-    let is_before = move |entry: &_| decode_offset_entry(segment, entry).0 <= offset;
-    let search = log
-        .state
-        .borrow()
-        .segment(segment)
-        .indexes
-        .offsets
-        .search(&path, is_before);
-    let Some(entry) = search.await? else {
-        return Ok(Mark::start_of(segment));
-    };
-    let (last_offset, position) = decode_offset_entry(segment, &entry);
-    match BatchHeader::parse(window.get(position, HEADER_BYTES).await?) {
-        Ok(header) if header.last_offset() == last_offset => {
-            let offset = header.base_offset();
-            Ok(Mark {
-                segment,
-                position,
+        let segment = log.state.borrow().segment(from).base;
+        if let Some(Outline { start, end, .. }) = lookup::seek(log, segment, from).await? {
+            let batch_bytes = Some((end.position - start.position) as usize);
+            return Ok(Ok(Cursor {
                 offset,
-            })
+                mark: start,
+                batch_bytes,
+                ahead: None,
+            }));
         }
-        _ => {
-            tracing::warn!(
-                "{} does not match its segment at byte {position}",
-                path.display()
-            );
-            Ok(Mark::start_of(segment))
+        let next = log.state.borrow().end_of(segment);
+        if next > log.folder.replica.get().contiguous_from {
+            let path = layout::offset_file(&log.folder.path, segment, layout::SEGMENT);
+            let size_bytes = log.written_bytes(segment);
+            return Err(StorageError::corrupt(
+                &path,
+                size_bytes,
+                format!("offsets {from} to {} are missing after it", next + -1),
+            ));
+        }
+        from = next;
+        if from >= log.durable_offset() || log.tail().holds(from) {
+            return Ok(Err(from));
         }
     }
 }
@@ -163,8 +140,12 @@ fn check_header<'a>(
     mark: Mark,
     bytes: &'a [u8],
 ) -> Result<BatchHeader<'a>> {
-    mark.expect_batch(bytes, written_bytes_after(log, mark))
-        .map_err(|cause| StorageError::corrupt(file.path(), mark.position, cause))
+    mark.expect_batch(
+        bytes,
+        written_bytes_after(log, mark),
+        log.folder.replica.get().contiguous_from,
+    )
+    .map_err(|cause| StorageError::corrupt(file.path(), mark.position, cause))
 }
 
 /// Verifies the durable batches of `bytes` that `limit` allows, and gives the cursor after them.
@@ -196,6 +177,7 @@ fn verify_batches(
         }
     }
     Ok(Cursor {
+        offset: mark.offset,
         mark,
         batch_bytes,
         ahead: None,
@@ -211,6 +193,9 @@ fn leave_cursor(log: &Rc<Log>, mut cursor: Cursor, limit: ReadLimit) {
     if log.state.borrow().segment(offset).base == offset {
         cursor.mark = Mark::start_of(offset);
     }
+    if written_bytes_after(log, cursor.mark) == 0 {
+        return;
+    }
     let length = read_length(log, cursor.mark, cursor.batch_bytes.unwrap_or(0), limit);
     cursor.ahead = read_ahead(log, cursor.mark, length);
     log.cursors.leave(cursor);
@@ -218,9 +203,10 @@ fn leave_cursor(log: &Rc<Log>, mut cursor: Cursor, limit: ReadLimit) {
 
 fn read_ahead(log: &Rc<Log>, mark: Mark, length: usize) -> Option<ReadAhead> {
     let share = log.resources.read_ahead.try_take(length)?;
-    let log = log.clone();
+    // Taken now, since its reader would otherwise wait for it behind an edit that waits for readers.
+    let (log, reading) = (log.clone(), log.join_reading().ok()?);
     Some(runtime::spawn_background(async move {
-        let _user = log.enter().ok()?;
+        let _reading = reading;
         let file = log.segment_file(mark.segment).await.ok()?;
         Some((file.read(mark.position, length).await.ok()?, share))
     }))
@@ -233,10 +219,6 @@ fn read_length(log: &Log, mark: Mark, first_batch_bytes: usize, limit: ReadLimit
 }
 
 fn written_bytes_after(log: &Log, mark: Mark) -> u64 {
-    let written = log.writer.written();
-    let end = match written.segment == mark.segment {
-        true => written.position,
-        false => log.state.borrow().segment(mark.segment).size_bytes,
-    };
-    end.saturating_sub(mark.position)
+    log.written_bytes(mark.segment)
+        .saturating_sub(mark.position)
 }

@@ -4,35 +4,24 @@
 //! what appending built. This runs ahead of the disk: the last segments may have no file yet.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
 use super::epochs::Epochs;
-use super::index::{IndexProgress, Indexes};
+use super::index::{EntryCount, IndexProgress, Indexes};
+use super::policy::SegmentPolicy;
 use super::producers::Producers;
 use crate::record::BatchHeader;
 use crate::storage::layout::LogId;
 use crate::types::{Offset, Timestamp};
-
-/// Kafka's default. Recovery cannot ask for a topic's own setting, and any spacing is correct.
-pub const RECOVERY_INDEX_INTERVAL_BYTES: u64 = 4096;
-
-/// When a log starts a new segment, and how densely it indexes them.
-#[derive(Clone, Copy, Debug)]
-pub struct SegmentPolicy {
-    pub segment_bytes: u64,
-    pub segment_ms: i64,
-    pub jitter_ms: i64,
-    pub index_bytes: u64,
-    pub index_interval_bytes: u64,
-}
 
 /// A boundary between batches, named both ways. Later marks compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark {
     pub segment: Offset,
     pub position: u64,
-    /// The offset of the first record after the boundary.
+    /// No record after the boundary has a lower offset.
     pub offset: Offset,
 }
 
@@ -48,9 +37,16 @@ impl Mark {
     /// The header at the start of `bytes`, if it can be that of the batch at this mark, with
     /// `room_bytes` left in the segment. A batch's checksum covers neither its offset nor its
     /// length, so these need checking apart.
-    pub fn expect_batch(self, bytes: &[u8], room_bytes: u64) -> Result<BatchHeader<'_>, String> {
+    pub fn expect_batch(
+        self,
+        bytes: &[u8],
+        room_bytes: u64,
+        contiguous_from: Offset,
+    ) -> Result<BatchHeader<'_>, String> {
         let header = BatchHeader::parse(bytes).map_err(|error| error.to_string())?;
-        if header.base_offset() != self.offset || header.next_offset() <= self.offset {
+        if !self.may_be_followed_by(header.base_offset(), contiguous_from)
+            || header.last_offset_delta() < 0
+        {
             let (found, expected) = (header.base_offset(), self.offset);
             return Err(format!(
                 "the batch there has offset {found}, not {expected}"
@@ -60,6 +56,11 @@ impl Mark {
             return Err("the batch there runs past the end of the segment".into());
         }
         Ok(header)
+    }
+
+    /// Offsets rise, and have gaps only before `contiguous_from`.
+    pub fn may_be_followed_by(self, offset: Offset, contiguous_from: Offset) -> bool {
+        offset == self.offset || (self.offset..=contiguous_from).contains(&offset)
     }
 
     /// The mark after `batch`, which begins at this one.
@@ -77,8 +78,8 @@ impl Mark {
 pub struct RescanPoint {
     pub mark: Mark,
     pub has_snapshot: bool,
-    pub offset_entries: u64,
-    pub time_entries: u64,
+    pub offset_entries: EntryCount,
+    pub time_entries: EntryCount,
     pub progress: IndexProgress,
 }
 
@@ -89,6 +90,19 @@ pub struct Segment {
     /// The largest timestamp of all earlier segments. Unlike their own, it never decreases, which
     /// allows a binary search by time.
     pub earlier_max_timestamp: Timestamp,
+    /// Its own largest timestamp is known.
+    pub is_timed: bool,
+    /// Whether its indexes could be rebuilt, if that has been tried.
+    pub repaired: Option<bool>,
+}
+
+/// A segment's place in its log.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub base: Offset,
+    /// Where the next segment begins, or the log ends.
+    pub end: Offset,
+    pub size_bytes: u64,
 }
 
 pub struct LogState {
@@ -97,8 +111,8 @@ pub struct LogState {
     pub end_offset: Offset,
     pub producers: Producers,
     pub epochs: Epochs,
-    /// The first this many segments were loaded without reading their largest timestamps.
-    pub untimed_segments: usize,
+    /// Every segment's `earlier_max_timestamp` is right.
+    pub is_searchable_by_time: bool,
 }
 
 impl Segment {
@@ -108,6 +122,8 @@ impl Segment {
             size_bytes,
             indexes,
             earlier_max_timestamp: Timestamp::NONE,
+            is_timed: true,
+            repaired: None,
         }
     }
 
@@ -129,7 +145,7 @@ impl LogState {
             end_offset: start,
             producers: Producers::default(),
             epochs: Epochs::default(),
-            untimed_segments: 0,
+            is_searchable_by_time: true,
         }
     }
 
@@ -155,6 +171,42 @@ impl LogState {
         self.segments.partition_point(|s| s.base <= offset) - 1
     }
 
+    /// Where the segment after the one that holds `offset` begins, or the log ends.
+    pub fn end_of(&self, offset: Offset) -> Offset {
+        let next = self.segments.get(self.segment_number(offset) + 1);
+        next.map_or(self.end_offset, |next| next.base)
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        let ends = self.segments[1..]
+            .iter()
+            .map(|next| next.base)
+            .chain([self.end_offset]);
+        let span = |(segment, end): (&Segment, _)| Span {
+            base: segment.base,
+            end,
+            size_bytes: segment.size_bytes,
+        };
+        self.segments.iter().zip(ends).map(span).collect()
+    }
+
+    /// Takes out the sealed segments that begin in `range`.
+    pub fn replace_segments(&mut self, range: Range<Offset>, by: Option<Segment>) {
+        let numbers = self.segment_number(range.start)..self.segment_number(range.end);
+        self.segments.splice(numbers, by);
+        self.is_searchable_by_time = false;
+    }
+
+    /// For when every segment is timed.
+    pub fn make_searchable_by_time(&mut self) {
+        let mut so_far = Timestamp::NONE;
+        for segment in &mut self.segments {
+            segment.earlier_max_timestamp = so_far;
+            so_far = segment.max_timestamp_so_far();
+        }
+        self.is_searchable_by_time = true;
+    }
+
     pub fn end(&self) -> Mark {
         Mark {
             segment: self.active().base,
@@ -168,8 +220,8 @@ impl LogState {
         RescanPoint {
             mark: self.end(),
             has_snapshot: !self.producers.is_empty(),
-            offset_entries: indexes.offsets.count(),
-            time_entries: indexes.times.count(),
+            offset_entries: indexes.offsets.count_and_checksum(),
+            time_entries: indexes.times.count_and_checksum(),
             progress: indexes.progress,
         }
     }
@@ -206,14 +258,14 @@ impl LogState {
     pub fn roll(&mut self) {
         let mut next = Segment::new(self.end_offset, 0, Indexes::default());
         let sealed = self.active_mut();
-        assert!(sealed.size_bytes > 0, "an empty segment is never sealed");
+        assert!(sealed.base < next.base, "segments have distinct names");
         sealed.finish_time_index();
         next.earlier_max_timestamp = sealed.max_timestamp_so_far();
         self.segments.push(next);
     }
 
     pub fn add(&mut self, batch: BatchHeader<'_>, index_interval_bytes: u64, now: Timestamp) {
-        assert_eq!(batch.base_offset(), self.end_offset, "offsets have no gaps");
+        assert!(batch.base_offset() >= self.end_offset, "offsets rise");
         self.end_offset = batch.next_offset();
         self.producers.add(batch, now);
         self.epochs.add(batch.leader_epoch(), batch.base_offset());

@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use super::index::decode_time_entry;
-use super::{Log, ReadLimit};
-use crate::record::{self, BatchHeader};
+use super::{Log, ReadLimit, lookup};
+use crate::record;
+use crate::runtime;
 use crate::storage::error::{Result, StorageError};
-use crate::storage::layout;
 use crate::types::{KIB, Offset, Timestamp};
 
 const SCAN: ReadLimit = ReadLimit {
@@ -14,12 +13,11 @@ const SCAN: ReadLimit = ReadLimit {
     at_least_one: true,
 };
 
-pub async fn first_at_or_after(
-    log: &Rc<Log>,
-    target: Timestamp,
-) -> Result<Option<(Offset, Timestamp)>> {
-    let _user = log.enter()?;
-    read_max_timestamps(log).await?;
+type Found = Option<(Offset, Timestamp)>;
+
+pub async fn first_at_or_after(log: &Rc<Log>, target: Timestamp) -> Result<Found> {
+    let reading = log.enter_reading().await?;
+    learn_max_timestamps(log).await?;
     let segment = {
         let segments = &log.state.borrow().segments;
         let earlier = segments.partition_point(|segment| segment.max_timestamp_so_far() < target);
@@ -28,82 +26,85 @@ pub async fn first_at_or_after(
     let Some(segment) = segment else {
         return Ok(None);
     };
-    let entry = last_entry(log, segment, move |timestamp| timestamp < target).await?;
-    let mut offset = entry.map_or(segment, |(_, offset)| offset + 1);
+    let from = lookup::offset_before_time(log, segment, target).await?;
+    drop(reading);
+    scan(log, from, |found| found >= target, true).await
+}
+
+pub async fn first_with_max_timestamp(log: &Rc<Log>) -> Result<Found> {
+    let reading = log.enter_reading().await?;
+    learn_max_timestamps(log).await?;
+    drop(reading);
+    let target = log.state.borrow().active().max_timestamp_so_far();
+    // That timestamp may belong to a batch that readers cannot see yet.
+    log.wait_durable(log.end_offset()).await?;
+    if target == Timestamp::NONE {
+        return Ok(None);
+    }
+    match first_at_or_after(log, target).await? {
+        Some(found) => Ok(Some(found)),
+        // Or to a record that has been deleted, and then no index knows the answer.
+        None => scan(log, log.start_offset(), |_| true, false).await,
+    }
+}
+
+/// Among the records from `offset` on whose timestamps are `wanted`: the first, or the first of
+/// the latest.
+async fn scan(
+    log: &Rc<Log>,
+    mut offset: Offset,
+    wanted: impl Fn(Timestamp) -> bool,
+    first: bool,
+) -> Result<Found> {
+    let unreadable = |error| StorageError::unusable(&log.folder.path, error);
+    let mut best: Found = None;
     while offset < log.durable_offset() {
-        let fetched = log.read(offset, SCAN).await?;
-        for mut chunk in fetched.chunks {
-            while let Ok(header) = BatchHeader::parse(&chunk) {
-                let is_candidate = header.max_timestamp() >= target;
-                let batch = chunk.split_to(header.size_bytes());
-                if is_candidate && let Some(found) = search_batch(log, &batch, target)? {
-                    return Ok(Some(found));
+        offset = offset.max(log.start_offset());
+        let fetched = match log.read(offset, SCAN).await {
+            Err(StorageError::Trimmed) => continue,
+            result => result?,
+        };
+        for batch in fetched
+            .chunks
+            .iter()
+            .flat_map(|chunk| record::batches(chunk))
+        {
+            let (header, batch) = batch.map_err(unreadable)?;
+            let improves =
+                |best: Found, time| wanted(time) && best.is_none_or(|best| time > best.1);
+            if !improves(best, header.max_timestamp()) {
+                continue;
+            }
+            for record in record::Records::of(batch).map_err(unreadable)?.iter() {
+                let record = record.map_err(unreadable)?;
+                if record.offset >= log.start_offset() && improves(best, record.timestamp) {
+                    best = Some((record.offset, record.timestamp));
+                    if first {
+                        return Ok(best);
+                    }
                 }
             }
         }
         offset = fetched.next_offset;
+        runtime::yield_if_needed().await;
     }
-    Ok(None)
+    Ok(best)
 }
 
-pub async fn first_with_max_timestamp(log: &Rc<Log>) -> Result<Option<(Offset, Timestamp)>> {
-    let _user = log.enter()?;
-    read_max_timestamps(log).await?;
-    let target = log.state.borrow().active().max_timestamp_so_far();
-    // That timestamp may belong to a batch that readers cannot see yet.
-    log.wait_durable(log.end_offset()).await?;
-    match target {
-        Timestamp::NONE => Ok(None),
-        target => first_at_or_after(log, target).await,
-    }
-}
-
-fn search_batch(log: &Log, batch: &[u8], target: Timestamp) -> Result<Option<(Offset, Timestamp)>> {
-    record::first_at_or_after(batch, target)
-        .map_err(|error| StorageError::unusable(&log.folder.path, error))
-}
-
-async fn last_entry(
-    log: &Log,
-    segment: Offset,
-    is_before: impl Fn(Timestamp) -> bool + Send + 'static,
-) -> Result<Option<(Timestamp, Offset)>> {
-    let path = layout::offset_file(&log.folder.path, segment, layout::TIME_INDEX);
-    let is_before = move |entry: &_| is_before(decode_time_entry(segment, entry).0);
-    let search = log
-        .state
-        .borrow()
-        .segment(segment)
-        .indexes
-        .times
-        .search(&path, is_before);
-    Ok(search
-        .await?
-        .map(|entry| decode_time_entry(segment, &entry)))
-}
-
-/// Loading leaves this until it is needed, so that a start does not read every segment's index.
-async fn read_max_timestamps(log: &Log) -> Result<()> {
-    let untimed: Vec<Offset> = {
-        let state = log.state.borrow();
-        let untimed = &state.segments[..state.untimed_segments];
-        untimed.iter().map(|segment| segment.base).collect()
-    };
-    if untimed.is_empty() {
+async fn learn_max_timestamps(log: &Log) -> Result<()> {
+    if log.state.borrow().is_searchable_by_time {
         return Ok(());
     }
-    for segment in untimed {
-        if let Some((timestamp, _)) = last_entry(log, segment, |_| true).await? {
-            let mut state = log.state.borrow_mut();
-            state.segment_mut(segment).indexes.progress.max_timestamp = timestamp;
-        }
+    let bases: Vec<Offset> = log
+        .state
+        .borrow()
+        .segments
+        .iter()
+        .map(|segment| segment.base)
+        .collect();
+    for base in bases {
+        lookup::max_timestamp(log, base).await?;
     }
-    let mut state = log.state.borrow_mut();
-    let mut so_far = Timestamp::NONE;
-    for segment in &mut state.segments {
-        segment.earlier_max_timestamp = so_far;
-        so_far = segment.max_timestamp_so_far();
-    }
-    state.untimed_segments = 0;
+    log.state.borrow_mut().make_searchable_by_time();
     Ok(())
 }

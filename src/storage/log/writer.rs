@@ -5,7 +5,6 @@
 //! created; so only the last one can be torn.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
 use futures_util::lock::Mutex;
 
@@ -24,6 +23,8 @@ pub enum ActiveFile {
     Exact,
     /// Zeros follow its last batch.
     Padded,
+    /// What a crash has left of a write follows its last batch.
+    Torn,
 }
 
 pub struct Writer {
@@ -61,33 +62,39 @@ impl Writer {
         self.file.into_inner()
     }
 
-    /// Waits for its turn, then writes at least up to the offset that `target` gives.
+    /// Waits for its turn, then writes at least up to the mark that `target` gives. After a failure
+    /// for a full disk it can be called again.
     pub async fn write(
         &self,
         log: &Log,
         piece_bytes: usize,
-        target: impl FnOnce(&Log) -> Offset,
+        target: impl FnOnce(&Log) -> Mark,
     ) -> Result<()> {
         let mut active = self.file.lock().await;
         let target = target(log);
-        while self.written().offset < target {
+        loop {
             let _user = log.enter()?;
-            let next_rolls = log
-                .tail()
-                .unwritten()
-                .next()
-                .is_some_and(|b| b.starts_segment);
-            if next_rolls {
-                self.seal(log, &mut active).await?;
+            let written = self.written();
+            let needs_file = target > Mark::default();
+            match *active {
+                // The cut must be durable before anything new is written: an old batch that survived
+                // behind the torn one could otherwise come to follow a new batch of the same size.
+                ActiveFile::Torn => self.trim_active(log, &mut active).await?,
+                ActiveFile::Missing if needs_file => {
+                    self.create_segment(log).await?;
+                    *active = ActiveFile::Exact;
+                }
+                _ if written >= target => return Ok(()),
+                _ if log.state.borrow().segment(written.offset).base != written.segment => {
+                    self.seal(log, &mut active).await?;
+                }
+                _ => {
+                    let file = log.segment_file(written.segment).await?;
+                    *active = ActiveFile::Padded;
+                    self.write_piece(log, &file, piece_bytes).await?;
+                }
             }
-            let file = match *active {
-                ActiveFile::Missing => self.create_segment(log).await?,
-                _ => log.segment_file(self.written().segment).await?,
-            };
-            self.write_piece(log, &file, piece_bytes).await?;
-            *active = ActiveFile::Padded;
         }
-        Ok(())
     }
 
     pub async fn sync(&self, log: &Log) -> Result<()> {
@@ -119,7 +126,9 @@ impl Writer {
 
     async fn trim_active(&self, log: &Log, active: &mut ActiveFile) -> Result<()> {
         let written = self.written();
-        if *active == ActiveFile::Padded || written.offset > self.synced().offset {
+        if matches!(active, ActiveFile::Padded | ActiveFile::Torn)
+            || written.offset > self.synced().offset
+        {
             let file = log.segment_file(written.segment).await?;
             disk::truncate(file.path(), written.position).await?;
             file.sync().await?;
@@ -139,12 +148,13 @@ impl Writer {
         Ok(())
     }
 
-    async fn create_segment(&self, log: &Log) -> Result<Rc<File>> {
+    async fn create_segment(&self, log: &Log) -> Result<()> {
         let (folder, base) = (&log.folder.path, self.written().segment);
         let path = layout::offset_file(folder, base, layout::SEGMENT);
         let file = File::open_or_create(&path).await?;
         disk::sync_folder(folder).await?;
-        Ok(log.resources.files.keep(log.id(), base, file))
+        log.resources.files.keep(log.id(), base, file);
+        Ok(())
     }
 
     async fn write_piece(&self, log: &Log, file: &File, piece_bytes: usize) -> Result<()> {
@@ -162,7 +172,7 @@ impl Writer {
         let (buffer, amount, offset) = gather_piece(&log.tail(), &last_block, piece_bytes);
         let bytes = buffer.as_slice();
         let last_block = bytes[bytes.len() - bytes.len() % BLOCK_BYTES..].to_vec();
-        file.write(block_start, buffer).await?;
+        file.write(block_start, &buffer.finish()).await?;
         self.last_block.replace(last_block);
         self.written.set(Mark {
             segment: before.segment,

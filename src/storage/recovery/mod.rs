@@ -6,6 +6,8 @@
 //! entries only for the logs of its shard. Any thread may recover a part.
 
 mod part;
+mod replay;
+mod unreplayed;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -18,8 +20,9 @@ use super::directories::Directories;
 use super::error::{Result, StorageError};
 use super::layout::{self, LogName};
 use super::log::ClosedLog;
+use super::store::Placement;
 use crate::runtime::{self, disk};
-use crate::types::{Offset, PartitionId, ShardId};
+use crate::types::{PartitionId, ShardId};
 
 /// A recovery whose parts are being worked on.
 pub struct Recovery {
@@ -37,6 +40,7 @@ pub struct Run {
     commit_file_bytes: u64,
     commit_log_starts: Arc<[u64]>,
     scratch_folders: Arc<[PathBuf]>,
+    placement: Placement,
 }
 
 impl Recovery {
@@ -114,13 +118,12 @@ impl Recovery {
         &self.recovered.logs
     }
 
-    /// The partitions that a checkpoint knows to have held records, and that have no folder. Only
+    /// The partitions that a checkpoint names, and that have no folder. Only
     /// the metadata can tell whether they were deleted or are lost.
     pub fn vanished_partitions(&self) -> BTreeSet<PartitionId> {
         let present: BTreeSet<PartitionId> = self.logs().iter().map(ClosedLog::partition).collect();
         let known = self.recovered.checkpointed.0.values();
-        let held_records = known.filter(|log| log.durable.offset > Offset(0));
-        held_records
+        known
             .map(|log| log.partition)
             .filter(|id| !present.contains(id))
             .collect()
@@ -164,6 +167,7 @@ impl Recovery {
             commit_file_bytes,
             commit_log_starts: checkpoint.commit_log_starts.into(),
             scratch_folders: self.with_idle_commit_logs().await?.into(),
+            placement: Placement::new(self.directories.all()),
             directories: self.directories,
         };
         Ok((run, by_shard, report))
@@ -216,6 +220,14 @@ impl Run {
         let path = self.directories.checkpoint();
         disk::replace_file(path, checkpoint.encode()).await?;
         self.directories.close().await
+    }
+
+    pub(super) fn placement(&self) -> Placement {
+        self.placement.clone()
+    }
+
+    pub(super) fn shard_count(&self) -> usize {
+        self.commit_log_starts.len()
     }
 
     pub(super) fn directories(&self) -> &Directories {

@@ -1,33 +1,24 @@
 //! Recovers the logs of one former shard: loads them, replays its commit log, and syncs.
-//!
-//! | an entry whose log             | meaning                        | action |
-//! | ------------------------------ | ------------------------------ | ------ |
-//! | has no folder                  | the log was deleted            | skip   |
-//! | ends after the entry's offset  | the batch is in its segment    | skip   |
-//! | ends at the entry's offset     | the batch was only here        | append |
-//! | ends before the entry's offset | synced batches have been lost  | report |
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::replay::{self, Replay};
 use crate::runtime::time;
 use crate::storage::checkpoint::{LogCheckpoints, NodeCheckpoint, ShardCheckpoint};
-use crate::storage::commitlog::{self, Entry, Place, Salt};
+use crate::storage::commitlog::{self, Place, Salt};
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout::{self, LogId, LogName};
-use crate::storage::log::{self, ClosedLog, Folder, Log, RECOVERY_INDEX_INTERVAL_BYTES, Resources};
+use crate::storage::log::{self, ClosedLog, Findings, Folder};
 use crate::storage::options::StoreOptions;
-use crate::types::{MIB, ShardId};
+use crate::types::ShardId;
 
-/// No client is waiting for a round yet, so the disk may be kept as busy as it likes.
-const IN_FLIGHT_MAX: usize = 16;
-const PIECE_BYTES: usize = 2 * MIB;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Part {
     place: Place,
@@ -53,6 +44,7 @@ pub struct Report {
     pub replayed_bytes: u64,
     pub torn_tails: usize,
     pub rebuilt_logs: usize,
+    pub offline_logs: usize,
 }
 
 impl Report {
@@ -62,6 +54,7 @@ impl Report {
         self.replayed_bytes += other.replayed_bytes;
         self.torn_tails += other.torn_tails;
         self.rebuilt_logs += other.rebuilt_logs;
+        self.offline_logs += other.offline_logs;
     }
 }
 
@@ -73,16 +66,11 @@ impl fmt::Display for Report {
             ("bytes replayed from the commit logs", self.replayed_bytes),
             ("torn writes cut", self.torn_tails as u64),
             ("partitions' indexes rebuilt", self.rebuilt_logs as u64),
+            ("partitions offline", self.offline_logs as u64),
         ];
         let mut done = work.iter().filter(|(_, count)| *count > 0);
         done.try_for_each(|(what, count)| write!(formatter, "; {count} {what}"))
     }
-}
-
-struct Replay {
-    logs: BTreeMap<LogId, Rc<Log>>,
-    unclaimed: BTreeSet<LogId>,
-    report: Report,
 }
 
 impl Part {
@@ -110,37 +98,29 @@ impl Part {
     /// When this returns, the part's logs are wholly in their synced segments.
     pub async fn recover(self, options: &StoreOptions) -> Result<Recovered> {
         let (replay_from, newer) = self.read_shard_checkpoint().await?;
-        let resources = Resources::new(options);
-        let mut replay = Replay {
-            logs: BTreeMap::new(),
-            unclaimed: BTreeSet::new(),
-            report: Report::default(),
+        let mut replay = Replay::new(options);
+        let mut progress = Progress {
+            shard: self.place.salt.shard,
+            log_count: self.folders.len(),
+            last_told: time::now(),
         };
         let load = |(name, path)| load(name, path, [&newer, &self.former.logs]);
-        let mut loads = stream::iter(self.folders).map(load).buffered(IN_FLIGHT_MAX);
-        while let Some((log, report)) = loads.try_next().await? {
-            replay.add_log(Log::open(log, &resources), report)?;
+        let mut loads = stream::iter(self.folders)
+            .map(load)
+            .buffer_unordered(replay::IN_FLIGHT_MAX);
+        while let Some((log, findings)) = loads.try_next().await? {
+            replay.add_log(log, findings).await?;
+            progress.note(&replay.report);
         }
         drop(loads);
         if let Some(replay_from) = replay_from {
             let mut reader = commitlog::Reader::open(self.place, replay_from).await?;
             while reader.next_round(|entry| replay.apply(entry)).await? {
-                if resources.unwritten.available() == 0 {
-                    replay
-                        .for_each_log(async |log| log.write(PIECE_BYTES).await)
-                        .await?;
-                }
+                replay.relieve().await?;
+                progress.note(&replay.report);
             }
         }
-        let checkpoint =
-            async |log: &Log| log.checkpoint(PIECE_BYTES, options.rescan_bytes_max).await;
-        replay.for_each_log(checkpoint).await?;
-        Ok(Recovered {
-            logs: replay.logs.into_values().map(Log::close).collect(),
-            unclaimed: replay.unclaimed,
-            checkpointed: newer,
-            report: replay.report,
-        })
+        replay.finish(options.rescan_bytes_max, newer).await
     }
 
     /// Where replay starts, if there is a commit log, and what the shard has made durable since
@@ -163,11 +143,12 @@ impl Part {
     }
 }
 
+/// A damaged log is loaded as offline; only a fault that is not one log's stops the start.
 async fn load(
     name: LogName,
     path: PathBuf,
     newest_first: [&LogCheckpoints; 2],
-) -> Result<(ClosedLog, Report)> {
+) -> Result<(ClosedLog, Findings)> {
     let Some(folder) = Folder::read(path.clone(), name).await? else {
         let cause = format!(
             "it is named like a partition but has no {} file; restore that, or move the folder away",
@@ -175,57 +156,38 @@ async fn load(
         );
         return Err(StorageError::unusable(&path, cause));
     };
-    let checkpoint = newest_first.iter().find_map(|logs| logs.0.get(&folder.id));
-    let (log, findings) = log::load(folder, checkpoint.copied().unwrap_or_default()).await?;
-    if findings.cut_bytes > 0 {
-        let (bytes, name) = (findings.cut_bytes, log.name());
-        tracing::info!("cut {bytes} bytes of a torn write from the end of {name}");
+    let checkpoint = newest_first
+        .iter()
+        .find_map(|logs| logs.0.get(&folder.id))
+        .copied();
+    match log::load(&folder, checkpoint).await {
+        Err(error @ StorageError::Corrupt { .. }) => {
+            replay::report_offline(&folder.name, &error);
+            Ok((
+                ClosedLog::offline(folder, checkpoint.unwrap_or_default()),
+                Findings::default(),
+            ))
+        }
+        result => result,
     }
-    let report = Report {
-        logs: 1,
-        rescanned_bytes: findings.rescanned_bytes,
-        replayed_bytes: 0,
-        torn_tails: usize::from(findings.cut_bytes > 0),
-        rebuilt_logs: usize::from(findings.rebuilt),
-    };
-    Ok((log, report))
 }
 
-impl Replay {
-    fn add_log(&mut self, log: Rc<Log>, report: Report) -> Result<()> {
-        self.report.add(report);
-        match self.logs.insert(log.id(), log.clone()) {
-            None => Ok(()),
-            Some(twin) => {
-                let cause = format!("it is a copy of {}; move one away", twin.name());
-                Err(StorageError::unusable(&log.folder().path, cause))
-            }
-        }
-    }
+/// Tells the operator how a long recovery is getting on.
+struct Progress {
+    shard: ShardId,
+    log_count: usize,
+    last_told: Instant,
+}
 
-    fn apply(&mut self, entry: Entry<'_>) -> Result<()> {
-        let Some(log) = self.logs.get(&entry.log) else {
-            self.unclaimed.insert(entry.log);
-            return Ok(());
-        };
-        if entry.previous_end > log.end_offset() {
-            return Err(log.lost_records_before(entry.previous_end));
-        }
-        if entry.previous_end == log.end_offset() {
-            let (batch, interval) = (
-                Bytes::copy_from_slice(entry.batch),
-                RECOVERY_INDEX_INTERVAL_BYTES,
+impl Progress {
+    fn note(&mut self, report: &Report) {
+        if time::now() - self.last_told >= PROGRESS_INTERVAL {
+            self.last_told = time::now();
+            tracing::info!(
+                "recovering the {} partitions of shard {}; so far {report}",
+                self.log_count,
+                self.shard
             );
-            log.append(batch, entry.starts_segment, interval, time::wall_clock());
-            drop(log.tail().take_pending());
-            self.report.replayed_bytes += entry.batch.len() as u64;
         }
-        Ok(())
-    }
-
-    async fn for_each_log(&self, work: impl AsyncFn(&Log) -> Result<()>) -> Result<()> {
-        let logs = stream::iter(self.logs.values()).map(Ok);
-        logs.try_for_each_concurrent(IN_FLIGHT_MAX, |log| work(log))
-            .await
     }
 }

@@ -4,9 +4,11 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::lock::Mutex;
+use futures_util::{StreamExt, stream};
 
 use super::Store;
+use super::folders::FolderState;
 use super::write_behind::{IN_FLIGHT_MAX, PIECE_BYTES};
 use crate::runtime::sync::Event;
 use crate::runtime::{disk, time};
@@ -27,6 +29,9 @@ pub struct Checkpoints {
     /// Written past the commit log since the last checkpoint began; recovery reads that too.
     direct_bytes: Cell<u64>,
     wanted: Cell<bool>,
+    /// Held while logs are checkpointed, and while the file is replaced.
+    turn: Mutex<()>,
+    file_turn: Mutex<()>,
     changed: Event,
 }
 
@@ -38,6 +43,8 @@ impl Checkpoints {
             replay_from: Cell::new(start),
             direct_bytes: Cell::new(0),
             wanted: Cell::new(false),
+            turn: Mutex::new(()),
+            file_turn: Mutex::new(()),
             changed: Event::default(),
         }
     }
@@ -71,7 +78,7 @@ impl Checkpoints {
     }
 
     fn is_half_full(&self, store: &Store) -> bool {
-        let used = store.rounds.end() - self.replay_from() + self.direct_bytes.get();
+        let used = store.rounds.synced_end() - self.replay_from() + self.direct_bytes.get();
         used >= store.options.commit_log_bytes / 2
     }
 }
@@ -79,7 +86,8 @@ impl Checkpoints {
 pub async fn run(store: Rc<Store>) -> Result<()> {
     let this = &store.checkpoints;
     let is_due = || {
-        this.is_half_full(&store) || (this.wanted.get() && store.rounds.end() > this.replay_from())
+        this.is_half_full(&store)
+            || (this.wanted.get() && store.rounds.synced_end() > this.replay_from())
     };
     loop {
         let due = time::timeout(
@@ -89,48 +97,79 @@ pub async fn run(store: Rc<Store>) -> Result<()> {
         if store.unless_stopping(due).await.is_none() {
             return Ok(());
         }
-        checkpoint(&store).await?;
+        store
+            .space
+            .insist(async || checkpoint(&store).await)
+            .await?;
     }
 }
 
 async fn checkpoint(store: &Store) -> Result<()> {
     let this = &store.checkpoints;
+    let _turn = this.turn.lock().await;
     // Every entry before this position is of a batch that the logs below already hold.
-    let replay_from = store.rounds.end();
+    let replay_from = store.rounds.synced_end();
     this.direct_bytes.set(0);
     let mut changed = store.logs();
     changed.retain(|log| log.phase() != Phase::Creating && log.is_ahead_of_checkpoint());
     if changed.is_empty() && replay_from == this.replay_from() {
         return Ok(());
     }
+    advance_to(store, &changed, replay_from).await
+}
+
+/// Checkpoints only `logs`, which leaves the commit log as it is.
+pub async fn advance(store: &Store, logs: &[Rc<Log>]) -> Result<()> {
+    let _turn = store.checkpoints.turn.lock().await;
+    advance_to(store, logs, 0).await
+}
+
+async fn advance_to(store: &Store, logs: &[Rc<Log>], replay_from: u64) -> Result<()> {
     let rescan_bytes_max = store.options.rescan_bytes_max;
     let advance = async |log: &Log| log.checkpoint(PIECE_BYTES, rescan_bytes_max).await;
-    for_each(&changed, IN_FLIGHT_MAX, advance).await?;
+    for_each(logs, IN_FLIGHT_MAX, advance).await?;
+    write_file(store, replay_from).await?;
+    for_each(logs, 1, Log::settle).await
+}
 
-    let (run, logs) = (this.run, collect(store));
+/// Stores every log's last checkpoint. Replay never starts earlier than it did.
+pub async fn write_file(store: &Store, replay_from: u64) -> Result<()> {
+    let this = &store.checkpoints;
+    let _turn = this.file_turn.lock().await;
+    let replay_from = replay_from.max(this.replay_from());
     let checkpoint = ShardCheckpoint {
-        run,
+        run: this.run,
         replay_from,
-        logs,
+        logs: collect(store),
     };
     disk::replace_file(&this.path, checkpoint.encode()).await?;
     this.replay_from.set(replay_from);
     crate::metrics::add(crate::metrics::Counter::Checkpoints, 1);
     this.changed.notify();
-    for_each(&changed, 1, Log::remove_obsolete_files).await
+    Ok(())
 }
 
 /// Completes every log's files for a clean stop. The caller stores the result.
 pub async fn finish(store: &Store) -> Result<LogCheckpoints> {
     let finish = async |log: &Log| log.finish(PIECE_BYTES).await;
-    for_each(&store.logs(), IN_FLIGHT_AT_STOP, finish).await?;
+    let mut logs = store.logs();
+    logs.retain(|log| !log.is_offline());
+    store
+        .space
+        .insist(async || for_each(&logs, IN_FLIGHT_AT_STOP, &finish).await)
+        .await?;
     Ok(collect(store))
 }
 
 fn collect(store: &Store) -> LogCheckpoints {
     let logs = store.logs.borrow();
     let entry = |log: &Rc<Log>| (log.id(), log.last_checkpoint());
-    LogCheckpoints(logs.values().map(entry).collect())
+    LogCheckpoints(
+        logs.values()
+            .filter(|log| log.schedule.folder.get() == FolderState::Durable)
+            .map(entry)
+            .collect(),
+    )
 }
 
 /// A log that is deleted meanwhile counts as done only once its folder cannot come back: until
@@ -147,8 +186,9 @@ async fn for_each(
         }
         result => result,
     };
-    stream::iter(logs)
-        .map(Ok)
-        .try_for_each_concurrent(in_flight_max, &one)
+    // All run to their end even if one fails, since a write is never cancelled.
+    let outcomes = stream::iter(logs).map(&one).buffer_unordered(in_flight_max);
+    outcomes
+        .fold(Ok(()), async |so_far, outcome| so_far.and(outcome))
         .await
 }

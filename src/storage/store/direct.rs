@@ -1,4 +1,5 @@
-//! The path for bulk data: straight to the segment, so that it is written only once.
+//! The path for bulk data: straight to the segment, so that it is written only once. It is
+//! synced even under relaxed flushing, since the rounds that follow must find it durable.
 
 use std::rc::Rc;
 
@@ -36,7 +37,11 @@ pub fn start(store: &Rc<Store>, log: &Rc<Log>) {
 
 async fn write(store: Rc<Store>, log: Rc<Log>) -> Result<()> {
     let slot = store.direct.slots.take(1).await;
-    let taken_bytes = log.write_pending(PIECE_BYTES).await?;
+    let mut taken_bytes = 0;
+    store
+        .space
+        .insist(async || log.write_pending(PIECE_BYTES, &mut taken_bytes).await)
+        .await?;
     drop(slot);
     if taken_bytes > 0 {
         log.sync().await?;

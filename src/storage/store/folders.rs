@@ -10,19 +10,25 @@ use std::rc::Rc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::Store;
+use super::{Placement, Store, checkpoints};
 use crate::runtime::disk;
 use crate::runtime::sync::Event;
-use crate::storage::directories::Directories;
-use crate::storage::error::Result;
+use crate::storage::error::{Result, StorageError};
 use crate::storage::log::{self, Log, Phase};
 
-const GROUP_MAX: usize = 32;
+const GROUP_MAX: usize = 64;
 const IN_FLIGHT_MAX: usize = 3;
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum FolderState {
+    #[default]
+    Wanted,
+    BeingMade,
+    Durable,
+}
+
 pub struct Folders {
-    /// Each data directory, and how many of this shard's logs it holds.
-    directories: Vec<(PathBuf, Cell<usize>)>,
+    pub placement: Placement,
     /// May name a log twice, or one that no longer needs a folder.
     to_create: RefCell<VecDeque<Rc<Log>>>,
     to_delete: RefCell<Vec<Rc<Log>>>,
@@ -32,29 +38,19 @@ pub struct Folders {
 }
 
 impl Folders {
-    pub fn new<'a>(directories: &Directories, logs: impl Iterator<Item = &'a Rc<Log>>) -> Self {
-        let empty = |path: &PathBuf| (path.clone(), Cell::new(0));
-        let folders = Self {
-            directories: directories.all().iter().map(empty).collect(),
+    pub fn new<'a>(placement: Placement, logs: impl Iterator<Item = &'a Rc<Log>>) -> Self {
+        for log in logs {
+            placement.add(log.folder().directory());
+            log.schedule.folder.set(FolderState::Durable);
+        }
+        Self {
+            placement,
             to_create: RefCell::default(),
             to_delete: RefCell::default(),
             to_purge: RefCell::default(),
             is_busy: Cell::new(false),
             changed: Event::default(),
-        };
-        for log in logs {
-            folders.log_count_beside(log).update(|count| count + 1);
-            log.schedule.has_folder.set(true);
         }
-        folders
-    }
-
-    /// The directory for a new log.
-    pub fn claim_directory(&self) -> &Path {
-        let emptiest = self.directories.iter().min_by_key(|(_, count)| count.get());
-        let (path, count) = emptiest.expect("a node has a data directory");
-        count.update(|count| count + 1);
-        path
     }
 
     pub fn create(&self, log: &Rc<Log>) {
@@ -71,7 +67,7 @@ impl Folders {
     pub fn delete(&self, log: &Rc<Log>) {
         assert!(!log.is_deleted());
         log.set_phase(Phase::Deleting);
-        self.log_count_beside(log).update(|count| count - 1);
+        self.placement.remove(log.folder().directory());
         self.to_delete.borrow_mut().push(log.clone());
         self.changed.notify();
     }
@@ -92,16 +88,11 @@ impl Folders {
         !self.to_create.borrow().is_empty() || !self.to_delete.borrow().is_empty()
     }
 
-    fn log_count_beside(&self, log: &Log) -> &Cell<usize> {
-        let directory = log.folder().directory();
-        let found = self.directories.iter().find(|(path, _)| path == directory);
-        &found.expect("a log is in a data directory").1
-    }
-
     fn next_group(&self) -> Vec<Rc<Log>> {
         let mut queue = self.to_create.borrow_mut();
         let is_new = |log: &Rc<Log>| {
-            log.phase() == Phase::Creating && !log.schedule.has_folder.replace(true)
+            log.phase() == Phase::Creating
+                && log.schedule.folder.replace(FolderState::BeingMade) == FolderState::Wanted
         };
         std::iter::from_fn(|| queue.pop_front())
             .filter(is_new)
@@ -131,10 +122,21 @@ pub async fn run(store: Rc<Store>) -> Result<()> {
 
 async fn create(store: &Rc<Store>, logs: Vec<Rc<Log>>) -> Result<()> {
     let each = stream::iter(&logs).map(Ok);
-    each.try_for_each_concurrent(IN_FLIGHT_MAX, |log| log.folder().create())
-        .await?;
+    each.try_for_each_concurrent(IN_FLIGHT_MAX, |log| {
+        store.space.insist(async || log.folder().create().await)
+    })
+    .await?;
     for directory in directories_of(&logs) {
         disk::sync_folder(directory).await?;
+    }
+    // Once the checkpoint names a log, a start notices if its folder is missing.
+    logs.iter()
+        .for_each(|log| log.schedule.folder.set(FolderState::Durable));
+    if !logs.is_empty() {
+        store
+            .space
+            .insist(async || checkpoints::write_file(store, 0).await)
+            .await?;
     }
     for log in logs.iter().filter(|log| !log.is_deleted()) {
         log.set_phase(Phase::Open);
@@ -147,8 +149,11 @@ async fn create(store: &Rc<Store>, logs: Vec<Rc<Log>>) -> Result<()> {
 async fn delete(store: &Store, logs: Vec<Rc<Log>>) -> Result<()> {
     for log in &logs {
         log.release().await;
-        if log.schedule.has_folder.get() {
-            log.folder().retire().await?;
+        if log.schedule.folder.get() != FolderState::Wanted {
+            store
+                .space
+                .insist(async || log.folder().retire().await)
+                .await?;
         }
     }
     for directory in directories_of(&logs) {
@@ -157,7 +162,7 @@ async fn delete(store: &Store, logs: Vec<Rc<Log>>) -> Result<()> {
     for log in logs {
         log.set_phase(Phase::Deleted);
         store.logs.borrow_mut().remove(&log.id());
-        if log.schedule.has_folder.get() {
+        if log.schedule.folder.get() != FolderState::Wanted {
             store.folders.purge(log.folder().scratch_path());
         }
     }
@@ -178,8 +183,11 @@ pub async fn run_purges(store: Rc<Store>) {
         .is_some()
     {
         let scratch = this.to_purge.borrow_mut().pop_front();
-        if let Err(error) = log::purge(&scratch.expect("there is work")).await {
-            tracing::warn!("a deleted partition's files remain: {error}");
+        match log::purge(&scratch.expect("there is work")).await {
+            // A retired segment moves with its folder when that is deleted.
+            Err(StorageError::Disk(error)) if error.is_not_found() => {}
+            Err(error) => tracing::warn!("deleted files remain: {error}"),
+            Ok(()) => {}
         }
     }
 }

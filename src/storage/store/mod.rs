@@ -8,9 +8,12 @@
 //! Recovery relies on this: an entry that does not join its log proves that synced data is gone.
 
 mod checkpoints;
+mod cleaner;
 mod direct;
 mod folders;
+mod placement;
 mod rounds;
+mod space;
 mod write_behind;
 
 use std::cell::{Cell, RefCell};
@@ -22,19 +25,22 @@ use bytes::Bytes;
 
 use self::checkpoints::Checkpoints;
 use self::direct::DirectWrites;
-use self::folders::Folders;
+use self::folders::{FolderState, Folders};
+pub use self::placement::Placement;
 use self::rounds::Rounds;
+use self::space::Space;
+pub use self::space::release_reserve_if_short;
 use self::write_behind::WriteBehind;
 use super::checkpoint::LogCheckpoints;
 use super::commitlog;
-use super::error::{Result, halt_on_failure};
+use super::error::{Result, StorageError, halt_on_failure};
 use super::layout::{LogId, LogName};
-use super::log::{ClosedLog, Folder, Log, Phase, Resources, SegmentPolicy};
+use super::log::{ClosedLog, Folder, Log, Phase, Resources, trim};
 use super::options::StoreOptions;
 use super::recovery::Run;
 use crate::runtime::sync::{Budget, Latch};
 use crate::runtime::{self, time};
-use crate::types::{ShardId, Timestamp, TopicId};
+use crate::types::{Offset, ShardId, Timestamp, TopicId};
 
 /// How often idle logs give back their memory.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -49,6 +55,7 @@ pub struct Store {
     write_behind: WriteBehind,
     checkpoints: Checkpoints,
     folders: Folders,
+    space: Space,
     stopping: Latch,
     /// Counts the tasks that a stop must wait for.
     tasks: Budget,
@@ -57,8 +64,10 @@ pub struct Store {
 /// Which of the store's queues and tasks a log is in.
 #[derive(Default)]
 pub struct Schedule {
-    /// Its folder exists, or is being made right now.
-    has_folder: Cell<bool>,
+    folder: Cell<FolderState>,
+    is_being_cleaned: Cell<bool>,
+    /// Compaction has met damage, and is not tried again until the next start.
+    is_uncompactable: Cell<bool>,
     in_round_queue: Cell<bool>,
     in_write_behind: Cell<bool>,
     direct_writes: Cell<u8>,
@@ -85,7 +94,8 @@ impl Store {
             direct: DirectWrites::default(),
             write_behind: WriteBehind::default(),
             checkpoints: Checkpoints::new(&place, start),
-            folders: Folders::new(run.directories(), logs.values()),
+            folders: Folders::new(run.placement(), logs.values()),
+            space: Space::new(run.directories(), run.shard_count(), shard == ShardId(0)),
             logs: RefCell::new(logs),
             resources,
             options,
@@ -94,6 +104,10 @@ impl Store {
         });
         let commit_log =
             commitlog::Writer::open(place, start, store.options.commit_log_bytes).await?;
+        store.space.measure(|| 0).await?;
+        store.spawn(space::run(store.clone()));
+        store.spawn_background(cleaner::run_retention(store.clone()));
+        store.spawn_background(cleaner::run_compaction(store.clone()));
         store.spawn(rounds::run(store.clone(), commit_log));
         store.spawn_background(write_behind::run(store.clone()));
         store.spawn_background(checkpoints::run(store.clone()));
@@ -122,7 +136,14 @@ impl Store {
     /// Gives an empty log that takes appends at once; its folder is made in the background. Any
     /// earlier log of this name must have been deleted.
     pub fn create(&self, name: LogName, topic_id: TopicId) -> Rc<Log> {
-        let folder = Folder::plan(self.folders.claim_directory(), name, topic_id);
+        let folder = Folder::plan(
+            &self
+                .folders
+                .placement
+                .claim(|directory| self.space.has_room(directory, 0)),
+            name,
+            topic_id,
+        );
         let log = Log::create(folder, &self.resources);
         self.logs.borrow_mut().insert(log.id(), log.clone());
         self.folders.create(&log);
@@ -134,27 +155,46 @@ impl Store {
         self.folders.delete(log);
     }
 
+    /// Sets disk space aside for a batch that is about to be appended.
+    pub fn admit(&self, log: &Log, batch_bytes: usize) -> Result<()> {
+        self.space
+            .admit(log, batch_bytes)
+            .then_some(())
+            .ok_or(StorageError::Full)
+    }
+
+    /// Hides the records before `offset`, which is not past the durable offset, durably.
+    pub async fn delete_records(&self, log: &Log, offset: Offset) -> Result<()> {
+        match trim::advance_start(log, offset, write_behind::PIECE_BYTES).await {
+            Err(error @ StorageError::Disk(_)) if !error.is_disk_full() => runtime::halt(error),
+            result => result,
+        }
+    }
+
+    pub fn offline_count(&self) -> usize {
+        self.logs
+            .borrow()
+            .values()
+            .filter(|log| log.is_offline())
+            .count()
+    }
+
     /// Adds a valid batch whose base offset is the log's end offset. [`Log::wait_durable`] tells
     /// when it may be acknowledged.
-    pub fn append(
-        self: &Rc<Self>,
-        log: &Rc<Log>,
-        batch: Bytes,
-        policy: &SegmentPolicy,
-        now: Timestamp,
-    ) {
+    pub fn append(self: &Rc<Self>, log: &Rc<Log>, batch: Bytes, now: Timestamp) {
         assert!(!log.is_deleted() && !self.stopping.is_set());
         if log.phase() == Phase::Creating && log.end_offset() == log.start_offset() {
             self.folders.hurry(log);
         }
-        let roll = log.needs_roll(&batch, policy, now);
+        let roll = log.needs_roll(&batch, now);
         self.rounds.note_arrival(batch.len());
-        log.append(batch, roll, policy.index_interval_bytes, now);
+        log.append(batch, roll, now);
         self.schedule(log);
     }
 
     /// Makes everything durable in its segment and stops. Nothing may be appended meanwhile.
     pub async fn close(&self) -> Result<LogCheckpoints> {
+        self.space.stop_insisting();
         self.folders.settle().await;
         for log in self.logs() {
             log.wait_durable(log.end_offset()).await?;

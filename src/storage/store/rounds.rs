@@ -5,11 +5,15 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Instant;
 
+use futures_lite::future::or;
+use rustc_hash::FxHashMap;
+
 use super::Store;
 use crate::runtime::sync::Event;
 use crate::runtime::time;
 use crate::storage::commitlog::{self, RoundBuilder, round_bytes};
 use crate::storage::error::Result;
+use crate::storage::layout::LogId;
 use crate::storage::log::{Amount, Log, Phase};
 use crate::types::{KIB, Offset};
 
@@ -23,7 +27,7 @@ pub struct Rounds {
     arrived_bytes: Cell<usize>,
     changed: Event,
     /// Where the last synced round ended.
-    end: Cell<u64>,
+    synced_end: Cell<u64>,
 }
 
 impl Rounds {
@@ -32,12 +36,12 @@ impl Rounds {
             queue: RefCell::default(),
             arrived_bytes: Cell::new(0),
             changed: Event::default(),
-            end: Cell::new(start),
+            synced_end: Cell::new(start),
         }
     }
 
-    pub fn end(&self) -> u64 {
-        self.end.get()
+    pub fn synced_end(&self) -> u64 {
+        self.synced_end.get()
     }
 
     pub fn note_arrival(&self, bytes: usize) {
@@ -90,11 +94,25 @@ impl Rounds {
 }
 
 pub async fn run(store: Rc<Store>, mut commit_log: commitlog::Writer) -> Result<()> {
-    let mut last_start = time::now();
+    let (mut last_start, mut unsynced) = (time::now(), Unsynced::default());
     loop {
-        let turn = wait_for_turn(&store, &commit_log, last_start);
-        if store.unless_stopping(turn).await.is_none() {
+        let turn = async {
+            wait_for_turn(&store, last_start).await;
+            true
+        };
+        let flush_timer = async {
+            unsynced.due().await;
+            false
+        };
+        let Some(has_turn) = store.unless_stopping(or(flush_timer, turn)).await else {
             return Ok(());
+        };
+        if !has_turn || !commit_log.has_room(store.checkpoints.replay_from()) {
+            unsynced.sync(&store, &mut commit_log).await?;
+            store
+                .unless_stopping(store.checkpoints.make_room(&commit_log))
+                .await;
+            continue;
         }
         last_start = time::now();
         let (members, total) = store.rounds.take_members(store.options.round_bytes_max);
@@ -106,10 +124,20 @@ pub async fn run(store: Rc<Store>, mut commit_log: commitlog::Writer) -> Result<
             .iter()
             .map(|log| add_pending(&mut round, log))
             .collect();
-        commit_log
-            .commit(round, store.checkpoints.replay_from())
+        let needs_sync = members.iter().any(|log| unsynced.add(log));
+        let round = round.finish();
+        store
+            .space
+            .insist(async || {
+                commit_log
+                    .write(&round, store.checkpoints.replay_from())
+                    .await
+            })
             .await?;
-        store.rounds.end.set(commit_log.end());
+        if needs_sync {
+            unsynced.sync(&store, &mut commit_log).await?;
+        }
+        store.rounds.synced_end.set(commit_log.synced_end());
         for (log, end) in members.iter().zip(ends) {
             log.advance_durable(end);
             store.write_behind.consider(log, &store.options);
@@ -118,13 +146,50 @@ pub async fn run(store: Rc<Store>, mut commit_log: commitlog::Writer) -> Result<
     }
 }
 
+/// The flush timer: what has been acknowledged since the last sync, under relaxed flushing.
+#[derive(Default)]
+struct Unsynced {
+    /// The offset of each log's first such record.
+    starts: FxHashMap<LogId, Offset>,
+    deadline: Option<Instant>,
+}
+
+impl Unsynced {
+    /// For a log whose batches have just joined a round: says whether that round must be synced.
+    fn add(&mut self, log: &Log) -> bool {
+        let Some(relaxed) = log.policy().relaxed_flush else {
+            return true;
+        };
+        let due = relaxed
+            .interval
+            .and_then(|interval| time::now().checked_add(interval));
+        self.deadline = self.deadline.into_iter().chain(due).min();
+        log.end_offset() - *self.starts.entry(log.id()).or_insert(log.durable_offset())
+            >= relaxed.records
+    }
+
+    async fn due(&self) {
+        match self.deadline {
+            Some(deadline) => time::sleep_until(deadline).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn sync(&mut self, store: &Store, commit_log: &mut commitlog::Writer) -> Result<()> {
+        commit_log.sync().await?;
+        *self = Self::default();
+        store.rounds.synced_end.set(commit_log.synced_end());
+        Ok(())
+    }
+}
+
 /// A quiet shard starts a round at once. If batches arrived during the last one, the load is
 /// sustained, and spacing small rounds apart saves most of their cost.
-async fn wait_for_turn(store: &Store, commit_log: &commitlog::Writer, last_start: Instant) {
+async fn wait_for_turn(store: &Store, last_start: Instant) {
     let rounds = &store.rounds;
     if rounds.has_work() {
         let interval = time::sleep_until(last_start + store.options.round_interval);
-        futures_lite::future::or(rounds.changed.until(|| rounds.is_worthwhile()), interval).await;
+        or(rounds.changed.until(|| rounds.is_worthwhile()), interval).await;
     }
     rounds.changed.until(|| rounds.has_work()).await;
     // Holding back acknowledgements is what slows producers down to the speed of the disk.
@@ -132,7 +197,6 @@ async fn wait_for_turn(store: &Store, commit_log: &commitlog::Writer, last_start
         .write_behind
         .make_room(&store.resources.unwritten)
         .await;
-    store.checkpoints.make_room(commit_log).await;
 }
 
 /// Gives the offset up to which the round will make the log durable.

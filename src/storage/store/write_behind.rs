@@ -94,7 +94,10 @@ pub async fn run(store: Rc<Store>) -> Result<()> {
 }
 
 async fn write(store: Rc<Store>, log: Rc<Log>, _slot: Share) -> Result<()> {
-    log.write(PIECE_BYTES).await?;
+    store
+        .space
+        .insist(async || log.write(PIECE_BYTES).await)
+        .await?;
     log.schedule.in_write_behind.set(false);
     store.write_behind.consider(&log, &store.options);
     store.write_behind.note_usage(&store.resources.unwritten);

@@ -38,7 +38,7 @@ impl Default for Setup {
                 round_bytes_max: 64 * KIB,
                 direct_bytes_min: 64 * KIB,
                 checkpoint_interval: Duration::from_secs(3600),
-                ..StoreOptions::new(&Config::default(), 64 * MIB, 100)
+                ..StoreOptions::new(&Config::default(), 1, 64 * MIB, 100)
             },
         }
     }

@@ -13,10 +13,10 @@ use super::model::Model;
 use super::node::Setup;
 use super::verify;
 use super::workload::{Traffic, Workload};
-use crate::runtime::sim::Simulation;
+use crate::runtime::sim::{SimulatedDisk, Simulation};
 use crate::storage::StoreOptions;
+use crate::types::KIB;
 use crate::types::seed::for_each_seed;
-use crate::types::{KIB, Offset};
 
 /// How long the search for a history that needs a given sync may go on.
 const SEEDS_PER_SYNC_MAX: u64 = 3000;
@@ -80,6 +80,9 @@ fn count_syncs_in_source(path: &std::path::Path) -> usize {
 
 /// Several lives of the broker on one disk.
 fn run_history(simulation: &Simulation, seed: u64) {
+    if seed % 20 == 19 {
+        return super::recovery_cases::records_of_an_offline_log_outlive_the_commit_log(simulation);
+    }
     let mut rng = Rng::with_seed(seed);
     let traffic = Traffic::random(&mut rng);
     let directories = ["/a", "/b"][..rng.usize(1..=2)].to_vec();
@@ -90,16 +93,33 @@ fn run_history(simulation: &Simulation, seed: u64) {
         options: random_options(rng),
     };
     let setup = new_setup(&mut rng);
-    simulation.run(async move { setup.mount().await });
+    let mount = setup.clone();
+    simulation.run(async move { mount.mount().await });
     simulation.disk().sync_everything();
+    // The first start makes the folders that all else is in.
+    if rng.bool() {
+        simulation.run_for(
+            rng.u64(..120),
+            async move { drop(setup.start().await.unwrap()) },
+        );
+        simulation.disk().cut_power();
+    }
 
     for _ in 0..rng.usize(3..9) {
         // Early crashes fall into recovery; the longest lives reach their clean stop.
-        let steps_max = [60, 250, 600, 1500, 1500, 20_000][rng.usize(..6)];
-        let life = live(new_setup(&mut rng), model.clone(), traffic, rng.fork());
+        let steps_max = [90, 300, 800, 2000, 3000, 30_000][rng.usize(..6)];
+        let life = live(
+            new_setup(&mut rng),
+            model.clone(),
+            traffic,
+            simulation.disk().clone(),
+            rng.fork(),
+        );
         simulation.run_for(rng.u64(..steps_max), life);
+        simulation.disk().leave_free(None);
         if rng.u32(..3) > 0 {
             simulation.disk().cut_power();
+            model.borrow_mut().cut_power();
         }
     }
     let setup = new_setup(&mut rng);
@@ -108,12 +128,12 @@ fn run_history(simulation: &Simulation, seed: u64) {
         verify::adopt_recovered(&node, &mut model.borrow_mut());
         verify::read_back(&node, &model, &mut rng).await;
         node.stop().await;
-        let describe = |log: Rc<crate::storage::Log>| {
-            let id = log.partition().topic;
-            let bytes = model.borrow().logs[&id].bytes(Offset(0), log.end_offset());
-            (log.folder().path.clone(), bytes, id.to_string())
-        };
-        Vec::from_iter(node.logs().into_iter().map(describe))
+        let mut folders = Vec::new();
+        for log in node.logs() {
+            let (path, id) = (log.folder().path.clone(), log.partition().topic);
+            folders.push((path, verify::read_all(&log).await, id.to_string()));
+        }
+        folders
     });
     simulation.disk().cut_power();
     simulation.run(async move {
@@ -123,7 +143,13 @@ fn run_history(simulation: &Simulation, seed: u64) {
     });
 }
 
-async fn live(setup: Setup, model: Rc<RefCell<Model>>, traffic: Traffic, mut rng: Rng) {
+async fn live(
+    setup: Setup,
+    model: Rc<RefCell<Model>>,
+    traffic: Traffic,
+    disk: Rc<SimulatedDisk>,
+    mut rng: Rng,
+) {
     let node = Rc::new(setup.start().await.unwrap());
     verify::adopt_recovered(&node, &mut model.borrow_mut());
     if rng.u32(..3) == 0 {
@@ -136,6 +162,7 @@ async fn live(setup: Setup, model: Rc<RefCell<Model>>, traffic: Traffic, mut rng
         node: node.clone(),
         model: model.clone(),
         traffic,
+        disk,
         rng,
     };
     workload.run(actions).await;
@@ -161,5 +188,8 @@ fn random_options(rng: &mut Rng) -> StoreOptions {
         cache_bytes_max: pick([0, 16, 1000]) * KIB,
         open_files_max: pick([1, 3, 100]),
         producer_expiry: Duration::from_secs(86_400),
+        retention_interval: Duration::from_millis(pick([100, 1000, 60_000]) as u64),
+        compaction_backoff: Some(Duration::from_millis(pick([100, 1000, 60_000]) as u64)),
+        key_map_bytes: pick([150, 400, KIB]),
     }
 }

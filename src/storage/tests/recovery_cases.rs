@@ -9,15 +9,16 @@ use super::node::{Node, Setup};
 use super::verify::read_all;
 use crate::runtime::sim::Simulation;
 use crate::runtime::{disk, time};
+use crate::storage::log::{RelaxedFlush, SegmentPolicy};
 use crate::storage::recovery::Report;
-use crate::storage::{Directories, Log, LogName, ReadLimit, SegmentPolicy};
+use crate::storage::{Directories, Log, LogName, Policy, ReadLimit};
 use crate::types::{NodeId, Offset, ProducerId, Timestamp, Uuid};
 
 const BATCH_BYTES: usize = 1000;
 const SEGMENT: &str = "/a/t-0/00000000000000000000.log";
 const SECOND_SEGMENT: &str = "/a/t-0/00000000000000000010.log";
 const COMMIT_LOG: &str = "/a/commitlog/0/00000000000000000000";
-const POLICY: SegmentPolicy = SegmentPolicy {
+const SEGMENTS: SegmentPolicy = SegmentPolicy {
     segment_bytes: 10 * BATCH_BYTES as u64,
     segment_ms: i64::MAX,
     jitter_ms: 0,
@@ -33,11 +34,13 @@ struct Scenario {
 
 impl Scenario {
     fn new(setup: Setup) -> Self {
-        let scenario = Self {
-            simulation: Simulation::new(0),
-            setup,
-        };
+        Self::on(Simulation::new(0), setup)
+    }
+
+    fn on(simulation: Simulation, setup: Setup) -> Self {
+        let scenario = Self { simulation, setup };
         scenario.run(async |setup| setup.mount().await);
+        scenario.simulation.disk().sync_everything();
         scenario
     }
 
@@ -101,6 +104,20 @@ impl Scenario {
         })
     }
 
+    /// The log is offline at this start and the next, and its first segment stays as it was.
+    fn goes_offline(&self) {
+        let segment = || self.simulation.disk().contents(SEGMENT.as_ref()).ok();
+        let before = segment();
+        for _ in 0..2 {
+            self.run(async |setup| {
+                let node = setup.start().await.unwrap();
+                assert!(node.logs()[0].is_offline());
+                node.stop().await;
+            });
+        }
+        assert_eq!(segment(), before);
+    }
+
     /// The start fails with `message`, again when retried, and leaves the first segment as it was.
     fn is_refused(&self, message: &str) {
         let segment = || self.simulation.disk().contents(SEGMENT.as_ref()).ok();
@@ -126,10 +143,15 @@ async fn append(node: &Node, log: &Rc<Log>, batches: usize) {
             value_bytes: BATCH_BYTES - 70,
             timestamp: Timestamp(log.end_offset().0),
             producer: Some(ProducerId(0)),
+            key_seed: None,
         };
         let batch = Model::default().make_batch(log.end_offset(), &shape);
+        log.set_policy(Policy {
+            segments: SEGMENTS,
+            ..log.policy()
+        });
         node.store(log.name())
-            .append(log, batch, &POLICY, time::wall_clock());
+            .append(log, batch, time::wall_clock());
         log.wait_durable(log.end_offset()).await.unwrap();
     }
 }
@@ -180,9 +202,7 @@ fn an_entry_past_the_end_of_its_log_is_corruption() {
         futures_util::join!(append(node, log, 1), append(node, log, 1));
         append(node, log, 1).await;
     });
-    scenario
-        .damage(SEGMENT, Vec::clear)
-        .is_refused("ends at offset 0, and was synced up to 2");
+    scenario.damage(SEGMENT, Vec::clear).goes_offline();
 }
 
 #[test]
@@ -194,7 +214,7 @@ fn a_torn_last_round_is_dropped() {
 
 #[test]
 fn a_damaged_round_before_a_later_one_is_corruption() {
-    for (position, reported) in [(4096 + 500, 4096 + 20), (4096 + 3, 4096)] {
+    for (position, reported) in [(4096 + 500, 4096 + 28), (4096 + 3, 4096)] {
         let scenario = Scenario::killed_after_rounds(3).flip(COMMIT_LOG, position);
         scenario.is_refused(&format!("{COMMIT_LOG} is damaged at byte {reported}"));
     }
@@ -231,7 +251,7 @@ fn a_torn_tail_is_cut() {
 #[test]
 fn bad_bytes_in_a_sealed_segment_are_corruption() {
     let scenario = Scenario::killed_after_direct_writes(12).flip(SEGMENT, 2500);
-    scenario.is_refused(&format!("{SEGMENT} is damaged at byte 2000"));
+    scenario.goes_offline();
 }
 
 #[test]
@@ -239,21 +259,21 @@ fn bad_bytes_below_the_checkpoint_are_corruption() {
     let scenario = Scenario::killed_after_rounds(3)
         .live(async |_, _| ())
         .flip(SEGMENT, 2500);
-    scenario.is_refused(&format!("{SEGMENT} is damaged at byte 2000"));
+    scenario.goes_offline();
 }
 
 #[test]
 fn segments_that_end_before_the_checkpoint_are_corruption() {
     let shortened = Scenario::stopped_after(3).damage(SEGMENT, |bytes| bytes.truncate(2000));
-    shortened.is_refused("ends at offset 2, and was synced up to 3");
+    shortened.goes_offline();
     let headless = Scenario::stopped_after(12).remove(SECOND_SEGMENT);
-    headless.is_refused("ends at offset 10, and was synced up to 12");
+    headless.goes_offline();
 }
 
 #[test]
 fn a_gap_between_segments_is_corruption() {
     let scenario = Scenario::killed_after_direct_writes(22).remove(SECOND_SEGMENT);
-    scenario.is_refused("the segments before it end at offset 10");
+    scenario.goes_offline();
 }
 
 #[test]
@@ -299,26 +319,115 @@ fn a_read_stops_before_damage_and_then_reports_it() {
 }
 
 #[test]
-fn a_wrong_offset_index_costs_only_time() {
+fn a_wrong_index_of_the_active_segment_is_rebuilt_at_the_start() {
     let index = "/a/t-0/00000000000000000000.index";
     let scenario = Scenario::stopped_after(5).damage(index, |bytes| bytes.rotate_left(1));
-    scenario.live(async |_, log| {
-        let limit = ReadLimit {
-            bytes: 0,
-            at_least_one: true,
-        };
-        for offset in (0..5).rev().map(Offset) {
-            assert_eq!(
-                log.read(offset, limit).await.unwrap().next_offset,
-                offset + 1
+    assert_eq!(scenario.recovers(5).rebuilt_logs, 1);
+    assert_eq!(scenario.recovers(5).rebuilt_logs, 0);
+}
+
+#[test]
+fn a_wrong_index_of_a_sealed_segment_is_rebuilt_when_it_is_used() {
+    let damages: [fn(&mut Vec<u8>); 3] = [
+        |bytes| bytes.rotate_left(1),
+        |bytes| bytes.fill(0),
+        Vec::clear,
+    ];
+    for (extension, damage) in ["index", "timeindex"]
+        .into_iter()
+        .flat_map(|e| damages.map(|d| (e, d)))
+    {
+        let index = SEGMENT.replace("log", extension);
+        Scenario::stopped_after(12)
+            .damage(&index, damage)
+            .live(async |_, log| {
+                let limit = ReadLimit {
+                    bytes: 0,
+                    at_least_one: true,
+                };
+                for offset in (0..12).rev().map(Offset) {
+                    let time = Timestamp(offset.0);
+                    assert_eq!(log.find_time(time).await.unwrap(), Some((offset, time)));
+                    assert_eq!(
+                        log.read(offset, limit).await.unwrap().next_offset,
+                        offset + 1
+                    );
+                }
+            });
+    }
+}
+
+/// Part of the power-loss histories, so that its syncs are among those that are left out in turn.
+pub fn records_of_an_offline_log_outlive_the_commit_log(simulation: &Simulation) {
+    let scenario = Scenario::on(simulation.clone(), Setup::default());
+    let scenario = scenario.live(async |node, log| append(node, log, 3).await);
+    let scenario = scenario
+        .live(async |node, log| append(node, log, 2).await)
+        .flip(SEGMENT, 1500);
+    let scenario = scenario.live(async |_, log| assert!(log.is_offline()));
+    scenario.simulation.disk().cut_power();
+    scenario.flip(SEGMENT, 1500).recovers(5);
+}
+
+#[test]
+fn relaxed_flushing_syncs_when_its_timer_is_due() {
+    for (waited_ms, may_lose) in [(0, true), (150, false)] {
+        let survivors = |seed| {
+            let scenario = Scenario::on(Simulation::new(seed), Setup::default()).live(
+                async move |node, log| {
+                    let relaxed = RelaxedFlush {
+                        records: i64::MAX,
+                        interval: Some(Duration::from_millis(100)),
+                    };
+                    log.set_policy(Policy {
+                        relaxed_flush: Some(relaxed),
+                        ..log.policy()
+                    });
+                    append(node, log, 3).await;
+                    time::sleep(Duration::from_millis(waited_ms)).await;
+                },
             );
-        }
+            scenario.simulation.disk().cut_power();
+            scenario.run(async |setup| setup.start().await.unwrap().logs()[0].end_offset())
+        };
+        assert_eq!((0..10).map(survivors).any(|end| end < Offset(3)), may_lose);
+    }
+}
+
+#[test]
+fn a_missing_sealed_segment_is_corruption() {
+    Scenario::stopped_after(22)
+        .remove(SECOND_SEGMENT)
+        .goes_offline();
+}
+
+#[test]
+fn a_missing_segment_is_never_read_past() {
+    let scenario = Scenario::stopped_after(22).remove(SECOND_SEGMENT);
+    let scenario = scenario
+        .remove("/a/t-0/00000000000000000010.index")
+        .remove("/a/t-0/00000000000000000010.timeindex");
+    scenario.live(async |_, log| {
+        let error = log
+            .read(
+                Offset(10),
+                ReadLimit {
+                    bytes: 1,
+                    at_least_one: true,
+                },
+            )
+            .await
+            .unwrap_err();
+        assert!(
+            error.to_string().contains("offsets 10 to 19 are missing"),
+            "{error}"
+        );
     });
 }
 
 #[test]
 fn a_vanished_folder_is_reported() {
-    let scenario = Scenario::stopped_after(1).rename("/a/t-0", "/a/elsewhere");
+    let scenario = Scenario::killed_after_rounds(1).rename("/a/t-0", "/a/elsewhere");
     let vanished = scenario.run(async |setup| setup.recover().await.unwrap().vanished_partitions());
     assert_eq!(vanished.len(), 1);
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::model::{Fate, LogModel, Model};
+use super::model::{Fate, LogModel, Model, records_of};
 use super::node::Node;
 use crate::record::BatchHeader;
 use crate::runtime::disk;
@@ -28,6 +28,7 @@ pub fn adopt_recovered(node: &Node, model: &mut Model) {
         rebuilt_logs, 0,
         "a checkpoint named derived files that were not durable"
     );
+    assert_eq!(node.report.offline_logs, 0);
     if model.stopped_cleanly {
         assert_eq!((rescanned_bytes, replayed_bytes, torn_tails), (0, 0, 0));
     }
@@ -59,7 +60,14 @@ pub fn adopt_recovered(node: &Node, model: &mut Model) {
             "{} has records from nowhere",
             expected.name
         );
-        expected.promised = end;
+        (expected.promised, expected.synced) = (end, end);
+        let (start, retention) = (log.start_offset(), expected.policy.retention);
+        assert!(
+            (expected.start.0..=end).contains(&start),
+            "{} starts at {start}",
+            expected.name
+        );
+        assert!(start <= expected.start.1 || retention.ms.is_some() || retention.bytes.is_some());
         check_producers_and_epochs(log, expected);
         true
     });
@@ -81,7 +89,10 @@ fn check_producers_and_epochs(log: &Log, expected: &LogModel) {
             wanted
         );
     }
-    for header in expected.headers() {
+    for header in expected
+        .headers()
+        .filter(|header| header.base_offset() >= log.start_offset())
+    {
         assert_eq!(
             log.epochs().epoch_at(header.base_offset()),
             Some(header.leader_epoch())
@@ -89,24 +100,27 @@ fn check_producers_and_epochs(log: &Log, expected: &LogModel) {
     }
 }
 
-/// Each log reads back as exactly the model's batches, in order and once, and finds them by time.
+/// Each log reads back as the model's batches, in order and once, and finds them by time. The logs
+/// have no policy yet, so nothing cleans them meanwhile.
 pub async fn read_back(node: &Node, model: &RefCell<Model>, rng: &mut Rng) {
     for log in node.logs() {
-        let (bytes, timestamps): (_, Vec<_>) = {
+        let start = log.start_offset();
+        let bytes = read_all(&log).await;
+        {
             let expected = &model.borrow().logs[&log.partition().topic];
-            (
-                expected.bytes(Offset(0), expected.end()),
-                expected.timestamps().collect(),
-            )
-        };
-        assert!(
-            read_all(&log).await == bytes,
-            "{} holds other bytes",
-            log.name()
-        );
+            expected.check_read(start, expected.end(), &bytes, start);
+            if expected.policy.compaction.is_some() {
+                expected.check_table(&bytes, start);
+            }
+        }
+        let records = records_of(&bytes)
+            .into_iter()
+            .filter(|record| record.offset >= start);
+        let timestamps = Vec::from_iter(records.map(|record| (record.offset, record.timestamp)));
         let largest = timestamps.iter().map(|(_, timestamp)| *timestamp).max();
         let first_from = |target| timestamps.iter().copied().find(|found| found.1 >= target);
-        let target = Timestamp(rng.i64(0..largest.map_or(1, |largest| largest.0 + 20)));
+        let target =
+            Timestamp(rng.choice(&timestamps).map_or(0, |found| found.1.0) + rng.i64(0..2));
         assert_eq!(log.find_time(target).await.unwrap(), first_from(target));
         assert_eq!(
             log.find_max_time().await.unwrap(),
@@ -120,7 +134,7 @@ pub async fn read_all(log: &Rc<Log>) -> Vec<u8> {
         bytes: 64 * KIB,
         at_least_one: true,
     };
-    let (mut bytes, mut offset) = (Vec::new(), Offset(0));
+    let (mut bytes, mut offset) = (Vec::new(), log.start_offset());
     while offset < log.end_offset() {
         let fetched = log.read(offset, limit).await.unwrap();
         bytes.extend_from_slice(&fetched.chunks.concat());
@@ -154,7 +168,7 @@ pub async fn check_folder(folder: &Path, expected_bytes: &[u8], topic_id: &str) 
         }
     }
     assert!(
-        all == expected_bytes,
+        all.ends_with(expected_bytes),
         "{} holds other bytes",
         folder.display()
     );
@@ -181,5 +195,5 @@ fn check_indexes(base: Offset, segment: &[u8], offsets: &[u8], times: &[u8]) {
             "a false index entry"
         );
     }
-    assert!(times.ends_with(true_times.last().unwrap()));
+    assert!(true_times.last().is_none_or(|last| times.ends_with(last)));
 }

@@ -8,9 +8,10 @@ use fastrand::Rng;
 
 use super::model::{BatchShape, Fate, LogModel, Model};
 use super::node::Node;
+use crate::runtime::sim::SimulatedDisk;
 use crate::runtime::{self, time};
-use crate::storage::log::Phase;
-use crate::storage::{Log, LogName, ReadLimit, SegmentPolicy, StorageError};
+use crate::storage::log::{Compaction, Phase, RelaxedFlush, Retention, SegmentPolicy};
+use crate::storage::{Log, LogName, Policy, ReadLimit, StorageError};
 use crate::types::{KIB, Offset, PartitionIndex, ProducerId, Timestamp, Uuid};
 
 /// What stays the same through all lives of one seed.
@@ -20,13 +21,16 @@ pub struct Traffic {
     /// If set, all batches are one record of this size. A new batch then fits exactly over an old
     /// one, so that anything stale behind it would line up.
     pub value_bytes: Option<usize>,
-    pub policy: SegmentPolicy,
+    segments: SegmentPolicy,
+    /// Decides, with its number, each log's retention, compaction and flushing.
+    policy_seed: u64,
 }
 
 pub struct Workload {
     pub node: Rc<Node>,
     pub model: Rc<RefCell<Model>>,
     pub traffic: Traffic,
+    pub disk: Rc<SimulatedDisk>,
     pub rng: Rng,
 }
 
@@ -37,13 +41,45 @@ impl Traffic {
         Self {
             log_count: rng.usize(1..6),
             value_bytes: [None, None, Some(rng.usize(8..900)), Some(aligned)][rng.usize(..4)],
-            policy: SegmentPolicy {
-                segment_bytes: [8, 32, 1024][rng.usize(..3)] * KIB as u64,
+            policy_seed: rng.u64(..u64::MAX / 2),
+            segments: SegmentPolicy {
+                segment_bytes: [4, 16, 1024][rng.usize(..3)] * KIB as u64,
                 segment_ms: [300, i64::MAX][rng.usize(..2)],
                 jitter_ms: rng.i64(0..2) * 100,
                 index_bytes: [120, 1 << 20][rng.usize(..2)],
                 index_interval_bytes: [0, 1000, 4096][rng.usize(..3)],
             },
+        }
+    }
+
+    fn policy(self, number: usize) -> Policy {
+        let mut rng = Rng::with_seed(self.policy_seed + number as u64);
+        let relaxed = RelaxedFlush {
+            records: [2, 9, i64::MAX][rng.usize(..3)],
+            interval: rng.bool().then_some(Duration::from_millis(5)),
+        };
+        let by_size = Retention {
+            ms: None,
+            bytes: Some(rng.u64(..20_000)),
+        };
+        let by_time = Retention {
+            ms: Some(rng.i64(0..8000)),
+            bytes: None,
+        };
+        let compaction = Compaction {
+            tombstone_ms: [0, 3000][rng.usize(..2)],
+            lag_ms_min: [0, 0, 500][rng.usize(..3)],
+            lag_ms_max: [1000, i64::MAX][rng.usize(..2)],
+            dirty_ratio_min: [0.0, 0.5][rng.usize(..2)],
+        };
+        Policy {
+            segments: self.segments,
+            relaxed_flush: (rng.u32(..5) == 0).then_some(relaxed),
+            retention: [by_size, by_time]
+                .get(rng.usize(..7))
+                .copied()
+                .unwrap_or_default(),
+            compaction: (rng.u32(..3) == 0).then_some(compaction),
         }
     }
 }
@@ -60,7 +96,9 @@ impl Workload {
                     self.delete(&log);
                     logs[number] = self.open(number);
                 }
-                1..12 => clients.push(runtime::spawn(self.read(log))),
+                1 => clients.push(runtime::spawn(self.delete_records(log))),
+                2 if self.rng.bool() => clients.push(runtime::spawn(self.fill_disk())),
+                2..12 => clients.push(runtime::spawn(self.read(log))),
                 12 => time::sleep(Duration::from_secs(self.rng.u64(..12))).await,
                 13..55 => time::sleep(Duration::from_micros(self.rng.u64(..1500))).await,
                 55..65 => (0..self.rng.usize(2..10)).for_each(|_| clients.push(self.append(&log))),
@@ -78,7 +116,8 @@ impl Workload {
             index: PartitionIndex(number as i32 / 2),
         };
         let found = self.node.logs().into_iter().find(|log| *log.name() == name);
-        match found.clone().filter(|log| self.fate(log) == Fate::Kept) {
+        let policy = self.traffic.policy(number);
+        let log = match found.clone().filter(|log| self.fate(log) == Fate::Kept) {
             Some(log) => log,
             None => {
                 found
@@ -88,13 +127,18 @@ impl Workload {
                 let model = LogModel {
                     name: name.clone(),
                     batches: Vec::new(),
+                    policy,
                     promised: Offset(0),
+                    synced: Offset(0),
+                    start: Default::default(),
                     fate: Fate::Kept,
                 };
                 self.model.borrow_mut().logs.insert(id, model);
                 self.node.store(&name).create(name, id)
             }
-        }
+        };
+        log.set_policy(policy);
+        log
     }
 
     fn fate(&self, log: &Log) -> Fate {
@@ -122,14 +166,17 @@ impl Workload {
             records,
             value_bytes,
             // Rising, but not in order.
-            timestamp: Timestamp(log.end_offset().0 * 5 + rng.i64(0..100)),
+            timestamp: Timestamp(time::wall_clock().0 + log.end_offset().0 * 5 + rng.i64(0..100)),
+            key_seed: log.policy().compaction.map(|_| rng.u64(..)),
             producer: rng.bool().then(|| ProducerId(rng.i64(0..3))),
         };
         let batch = self.model.borrow_mut().make_batch(log.end_offset(), &shape);
+        let store = self.node.store(log.name());
+        if store.admit(log, batch.len()).is_err() {
+            return runtime::spawn(async {});
+        }
         with_model(&self.model, log, |model| model.batches.push(batch.clone()));
-        self.node
-            .store(log.name())
-            .append(log, batch, &self.traffic.policy, time::wall_clock());
+        store.append(log, batch, time::wall_clock());
 
         let (model, log, end) = (self.model.clone(), log.clone(), log.end_offset());
         runtime::spawn(async move {
@@ -142,29 +189,63 @@ impl Workload {
         })
     }
 
+    fn delete_records(&mut self, log: Rc<Log>) -> impl Future<Output = ()> + use<> {
+        let offset = Offset(self.rng.i64(0..=log.durable_offset().0));
+        let (model, store) = (self.model.clone(), self.node.store(log.name()).clone());
+        with_model(&model, &log, |model| {
+            model.start.1 = model.start.1.max(offset)
+        });
+        async move {
+            match store.delete_records(&log, offset).await {
+                Ok(()) => with_model(&model, &log, |model| {
+                    model.start.0 = model.start.0.max(offset)
+                }),
+                Err(error) => assert!(log.is_deleted() || error.is_disk_full(), "{error}"),
+            }
+        }
+    }
+
+    /// Another program fills the disk for a while.
+    fn fill_disk(&mut self) -> impl Future<Output = ()> + use<> {
+        let (disk, duration) = (
+            self.disk.clone(),
+            Duration::from_millis(self.rng.u64(..3000)),
+        );
+        disk.leave_free(Some(self.rng.u64(..20) * 4096));
+        async move {
+            time::sleep(duration).await;
+            disk.leave_free(None);
+        }
+    }
+
     /// Follows the log for a few reads, from anywhere.
     fn read(&mut self, log: Rc<Log>) -> impl Future<Output = ()> + use<> {
-        let mut offset = Offset(self.rng.i64(0..=log.durable_offset().0));
+        let start = log.start_offset();
+        let mut offset = Offset(self.rng.i64(start.0..=log.durable_offset().0));
         let limit = ReadLimit {
             bytes: self.rng.usize(..12_000),
             at_least_one: self.rng.u32(..4) > 0,
         };
         let model = self.model.clone();
+        with_model(&model, &log, |model| {
+            model.start.0 = model.start.0.max(start)
+        });
         async move {
             for _ in 0..3 {
                 let had_more = offset < log.durable_offset();
                 let fetched = match log.read(offset, limit).await {
-                    Err(StorageError::Deleted) if log.is_deleted() => return,
+                    _ if log.is_deleted() => return,
+                    Err(StorageError::Trimmed) if offset < log.start_offset() => return,
                     result => result.unwrap(),
                 };
                 let (bytes, next) = (fetched.chunks.concat(), fetched.next_offset);
-                assert!(!(had_more && limit.at_least_one && bytes.is_empty()) || log.is_deleted());
+                assert!(
+                    next > offset || !had_more || !limit.at_least_one,
+                    "a reader is stuck"
+                );
                 assert!(bytes.len() <= limit.bytes || crate::record::batches(&bytes).count() == 1);
                 with_model(&model, &log, |model| {
-                    assert!(
-                        bytes.is_empty() || bytes == model.bytes(offset, next),
-                        "a wrong read"
-                    );
+                    model.check_read(offset, next, &bytes, log.start_offset());
                     model.promised = model.promised.max(next);
                 });
                 offset = next;

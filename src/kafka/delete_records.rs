@@ -1,0 +1,59 @@
+//! DeleteRecords: answered once the partitions' new start offsets are durable.
+
+use super::{Call, Handler, Reply, error};
+use crate::broker;
+use crate::partition::PartitionError;
+use crate::protocol::{
+    DeleteRecordsPartition, DeleteRecordsPartitionResult, DeleteRecordsRequest,
+    DeleteRecordsResponse, DeleteRecordsTopicResult, ErrorCode,
+};
+use crate::types::Offset;
+
+impl Handler for DeleteRecordsRequest {
+    async fn serve(self, call: Call<'_>) -> Reply {
+        let topics = call.broker.topics();
+        let route = |name: &str, asked: &DeleteRecordsPartition| {
+            let view = topics.find_by_name(name)?;
+            let target = view.target(asked.partition_index, call.broker.shard_count())?;
+            match view.topic.name.is_internal() {
+                true => Err(PartitionError::InternalTopic),
+                false => Ok((
+                    target,
+                    Some(asked.offset).filter(|&offset| offset != Offset::NONE),
+                )),
+            }
+        };
+        let parts = self.topics.iter().flat_map(|topic| {
+            topic
+                .partitions
+                .iter()
+                .map(|asked| route(&topic.name, asked))
+        });
+        let mut results = broker::delete_records(call.broker, parts.collect())
+            .await
+            .into_iter();
+
+        let mut answer = |asked: &DeleteRecordsPartition| {
+            let result = results.next().expect("each part has a result");
+            DeleteRecordsPartitionResult {
+                partition_index: asked.partition_index,
+                error_code: result
+                    .as_ref()
+                    .err()
+                    .map_or(ErrorCode::NONE, error::code_of),
+                low_watermark: result.unwrap_or(Offset::NONE),
+            }
+        };
+        let topics = self
+            .topics
+            .into_iter()
+            .map(|topic| DeleteRecordsTopicResult {
+                name: topic.name,
+                partitions: topic.partitions.iter().map(&mut answer).collect(),
+            });
+        call.answer::<Self>(&DeleteRecordsResponse {
+            topics: topics.collect(),
+            ..Default::default()
+        })
+    }
+}

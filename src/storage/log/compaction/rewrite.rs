@@ -1,0 +1,191 @@
+//! Copies the records that compaction keeps from a run of segments into one new file.
+
+use bytes::BytesMut;
+
+use super::key_map::KeyMap;
+use super::{Host, PIECE_BYTES, pause, swap};
+use crate::record::{self, BatchHeader, Keyed, Retained};
+use crate::runtime::disk::{self, BLOCK_BYTES, File, WriteBuffer};
+use crate::storage::error::{Result, StorageError};
+use crate::storage::layout;
+use crate::storage::log::index::Indexes;
+use crate::storage::log::state::{Segment, Span};
+use crate::storage::log::{Log, Replica, header_of};
+use crate::types::{Offset, Timestamp};
+
+pub struct Rewriter<'a> {
+    log: &'a Log,
+    latest: KeyMap,
+    /// Records from here on have not been compared with the others, and are all kept.
+    mapped_before: Offset,
+    now: Timestamp,
+    /// For tombstones that this pass is the first to keep.
+    new_horizon: Timestamp,
+    next_horizon: Timestamp,
+}
+
+/// The new segment, written in order.
+struct Output {
+    file: File,
+    segment: Segment,
+    /// Its bytes from the last whole block that has been written.
+    unwritten: Vec<u8>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(
+        log: &'a Log,
+        latest: KeyMap,
+        mapped_before: Offset,
+        now: Timestamp,
+        tombstone_ms: i64,
+    ) -> Self {
+        Self {
+            log,
+            latest,
+            mapped_before,
+            now,
+            new_horizon: Timestamp(now.0.saturating_add(tombstone_ms)),
+            next_horizon: Replica::NO_HORIZON,
+        }
+    }
+
+    /// When the first of the tombstones that were kept may go.
+    pub fn next_horizon(&self) -> Timestamp {
+        self.next_horizon
+    }
+
+    /// Replaces the segments of `spans` by one, and gives its size.
+    pub async fn rewrite(&mut self, spans: &[Span], host: &impl Host) -> Result<u64> {
+        let (base, end) = (spans[0].base, spans[spans.len() - 1].end);
+        host.check_room(self.log, spans.iter().map(|span| span.size_bytes).sum())?;
+        let path = layout::offset_file(&self.log.folder.path, base, layout::COMPACTING);
+        let mut output = Output {
+            file: File::open_or_create(&path).await?,
+            segment: Segment::new(base, 0, Indexes::default()),
+            unwritten: Vec::new(),
+        };
+        let outcome = self.copy(spans, &mut output, host).await;
+        if !matches!(outcome, Ok(true)) {
+            drop(output.file);
+            host.purge(swap::discard(&self.log.folder, &path, base).await?);
+            return outcome.map(|_| spans[0].size_bytes);
+        }
+        let size_bytes = output.segment.size_bytes;
+        swap::put_in_place(self.log, output.segment, end, host).await?;
+        Ok(size_bytes)
+    }
+
+    /// Says whether the copy, which is then durable, differs from what is there.
+    async fn copy(
+        &mut self,
+        spans: &[Span],
+        output: &mut Output,
+        host: &impl Host,
+    ) -> Result<bool> {
+        let interval_bytes = self.log.policy().segments.index_interval_bytes;
+        let mut differs = spans.len() > 1;
+        for span in spans {
+            let mut scan = self.log.scan(span.base, PIECE_BYTES).await?;
+            while let Some((header, batch)) = scan.next_batch().await? {
+                let changed = self.filter(header, batch)?;
+                differs |= changed.as_ref().is_some_and(|changed| changed != batch);
+                output
+                    .add(changed.as_deref().unwrap_or(batch), interval_bytes)
+                    .await?;
+                pause(self.log, host).await?;
+            }
+        }
+        if differs {
+            output.finish().await?;
+        }
+        Ok(differs)
+    }
+
+    /// What takes the batch's place, which may be nothing at all; `None` if it stays as it is.
+    fn filter(&mut self, header: BatchHeader<'_>, batch: &[u8]) -> Result<Option<BytesMut>> {
+        if header.base_offset() >= self.mapped_before {
+            return Ok(None);
+        }
+        let horizon = header.delete_horizon();
+        let has_expired = horizon.is_some_and(|horizon| horizon <= self.now);
+        let (start, log_end) = (self.log.start_offset(), self.log.end_offset());
+        let mut keeps_live_tombstone = false;
+        let keep = |record: Keyed<'_>| {
+            let is_latest = |key| {
+                self.latest
+                    .get(key)
+                    .is_none_or(|latest| latest <= record.offset)
+            };
+            let is_wanted = record.offset >= start
+                && record.key.is_some_and(is_latest)
+                && !(record.is_tombstone && has_expired);
+            keeps_live_tombstone |= is_wanted && record.is_tombstone;
+            // Several clients only reach the end offset by reading the record before it.
+            is_wanted || record.offset >= self.mapped_before || record.offset + 1 == log_end
+        };
+        let new_horizon = (header.next_offset() <= self.mapped_before).then_some(self.new_horizon);
+        let retained = record::retain(batch, new_horizon, keep);
+        let retained =
+            retained.map_err(|cause| StorageError::unusable(&self.log.folder.path, cause))?;
+        if let Some(horizon) = horizon.or(new_horizon).filter(|_| keeps_live_tombstone) {
+            self.next_horizon = self.next_horizon.min(horizon);
+        }
+        Ok(match retained {
+            Retained::Unchanged => None,
+            Retained::Rewritten(batch) => Some(batch),
+            Retained::Nothing if self.is_last_of_its_producer(header) => {
+                Some(record::emptied(batch))
+            }
+            Retained::Nothing => Some(BytesMut::new()),
+        })
+    }
+
+    /// Such a batch stays, empty, so that the producer's sequence can be rebuilt from the log.
+    fn is_last_of_its_producer(&self, header: BatchHeader<'_>) -> bool {
+        let last_of = |producer: &crate::storage::Producer| {
+            producer.batches.last().map(|last| last.last_offset)
+        };
+        self.log
+            .producer(header.producer_id())
+            .and_then(|p| last_of(&p))
+            == Some(header.last_offset())
+    }
+}
+
+impl Output {
+    async fn add(&mut self, batch: &[u8], index_interval_bytes: u64) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let Segment {
+            base,
+            size_bytes,
+            indexes,
+            ..
+        } = &mut self.segment;
+        indexes.add(*base, *size_bytes, header_of(batch), index_interval_bytes);
+        *size_bytes += batch.len() as u64;
+        self.unwritten.extend_from_slice(batch);
+        if self.unwritten.len() >= PIECE_BYTES {
+            self.write(self.unwritten.len() / BLOCK_BYTES * BLOCK_BYTES)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        if !self.unwritten.is_empty() {
+            self.write(self.unwritten.len()).await?;
+        }
+        disk::truncate(self.file.path(), self.segment.size_bytes).await?;
+        Ok(self.file.sync().await?)
+    }
+
+    async fn write(&mut self, bytes: usize) -> Result<()> {
+        let position = self.segment.size_bytes - self.unwritten.len() as u64;
+        let mut buffer = WriteBuffer::with_capacity(bytes);
+        buffer.put(self.unwritten.drain(..bytes).as_slice());
+        Ok(self.file.write(position, &buffer.finish()).await?)
+    }
+}

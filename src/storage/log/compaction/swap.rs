@@ -1,0 +1,98 @@
+//! Puts a compacted segment in the place of those that it was made from.
+//!
+//! One durable rename, from `<base>.compacting` to `<base>.compacted-<end>`, decides. Before it the
+//! new file is garbage. After it the old ones are, and whoever finds the new one, this process or
+//! the next, removes the segments in `base..end`, writes the indexes and names it `<base>.log`.
+
+use std::path::{Path, PathBuf};
+
+use super::Host;
+use crate::runtime::disk;
+use crate::storage::error::Result;
+use crate::storage::layout;
+use crate::storage::log::index::Indexes;
+use crate::storage::log::state::Segment;
+use crate::storage::log::{Folder, Log, reindex, trim};
+use crate::types::Offset;
+
+/// `segment` describes the synced file `<base>.compacting`.
+pub async fn put_in_place(
+    log: &Log,
+    mut segment: Segment,
+    end: Offset,
+    host: &impl Host,
+) -> Result<()> {
+    let (folder, base) = (&log.folder, segment.base);
+    let finished = layout::compacted_file(&folder.path, base, end);
+    disk::rename(
+        &layout::offset_file(&folder.path, base, layout::COMPACTING),
+        &finished,
+    )
+    .await?;
+    disk::sync_folder(&folder.path).await?;
+
+    let _editing = log.enter_editing().await?;
+    let old = log.state.borrow().spans().into_iter().map(|span| span.base);
+    for old in old.filter(|old| (base..end).contains(old)) {
+        host.purge(host.insist(async || remove(folder, old).await).await?);
+        log.resources.files.close(log.id(), old);
+    }
+    host.insist(async || install(folder, &finished, base, &mut segment.indexes).await)
+        .await?;
+    log.state
+        .borrow_mut()
+        .replace_segments(base..end, Some(segment));
+    log.tail().shrink_cache(0);
+    Ok(())
+}
+
+/// Completes the swaps whose files are among `entries`, and says whether there were any.
+pub async fn finish_interrupted(folder: &Folder, entries: &[disk::Entry]) -> Result<bool> {
+    let parse =
+        |entry: &disk::Entry| Some((layout::parse_compacted_file(&entry.name)?, entry.size_bytes));
+    let mut swaps: Vec<_> = entries.iter().filter_map(parse).collect();
+    // The last rename of one swap may be lost while a later one, which covers its range, survives.
+    swaps.sort_by_key(|((base, end), _)| *end - *base);
+    for &((base, end), size_bytes) in &swaps {
+        let finished = layout::compacted_file(&folder.path, base, end);
+        let mut indexes = reindex::scan(folder, &finished, base, size_bytes).await?;
+        for entry in disk::list(&folder.path).await? {
+            if let Some((old, layout::SEGMENT)) = layout::parse_offset_file(&entry.name)
+                && (base..end).contains(&old)
+            {
+                remove(folder, old).await?;
+            }
+        }
+        install(folder, &finished, base, &mut indexes).await?;
+    }
+    Ok(!swaps.is_empty())
+}
+
+/// Frees the name of a file that will not be used, and gives the one to purge.
+pub async fn discard(folder: &Folder, path: &Path, base: Offset) -> Result<PathBuf> {
+    let garbage = layout::garbage_file(&folder.path, base);
+    disk::rename(path, &garbage).await?;
+    Ok(garbage)
+}
+
+async fn remove(folder: &Folder, base: Offset) -> Result<PathBuf> {
+    trim::remove_indexes(folder, base).await?;
+    trim::retire_segment(folder, base).await
+}
+
+/// Storing the indexes syncs the folder, so the old segments are gone for good before the rename.
+async fn install(
+    folder: &Folder,
+    finished: &Path,
+    base: Offset,
+    indexes: &mut Indexes,
+) -> Result<()> {
+    if !indexes.times.is_saved() {
+        reindex::store(&folder.path, base, indexes).await?;
+    }
+    Ok(disk::rename(
+        finished,
+        &layout::offset_file(&folder.path, base, layout::SEGMENT),
+    )
+    .await?)
+}

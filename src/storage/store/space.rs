@@ -1,0 +1,210 @@
+//! Keeps a shard from acknowledging what has nowhere to go.
+//!
+//! The commit log is reused, so it would go on taking batches while their segments cannot. An append
+//! is therefore refused once a directory's free space, less a margin, would not hold all unwritten
+//! tails. The margin is for indexes, checkpoints, metadata and committed offsets. If something else
+//! fills the disk, a reserve file is given up, and the writes that fail wait and try again.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Store;
+use crate::runtime::disk::{self, BLOCK_BYTES, Capacity};
+use crate::runtime::sync::Event;
+use crate::runtime::time;
+use crate::storage::directories::Directories;
+use crate::storage::error::Result;
+use crate::storage::layout;
+use crate::storage::log::Log;
+use crate::types::MIB;
+
+const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Space {
+    volumes: Vec<Volume>,
+    shard_count: i64,
+    /// One shard looks after the reserve files.
+    keeps_reserves: bool,
+    /// How many writes are waiting for space.
+    stalled: Cell<usize>,
+    gives_up: Cell<bool>,
+    wants_measuring: Cell<bool>,
+    changed: Event,
+}
+
+struct Volume {
+    directory: PathBuf,
+    /// What this shard may still append, and what it could when the disk was last measured.
+    allowance_bytes: Cell<i64>,
+    measured_bytes: Cell<i64>,
+    has_reserve: Cell<bool>,
+}
+
+impl Space {
+    pub fn new(directories: &Directories, shard_count: usize, keeps_reserves: bool) -> Self {
+        let volume = |directory: &PathBuf| Volume {
+            directory: directory.clone(),
+            allowance_bytes: Cell::new(1),
+            measured_bytes: Cell::new(1),
+            has_reserve: Cell::new(false),
+        };
+        Self {
+            volumes: directories.all().iter().map(volume).collect(),
+            shard_count: shard_count as i64,
+            keeps_reserves,
+            stalled: Cell::new(0),
+            gives_up: Cell::new(false),
+            wants_measuring: Cell::new(false),
+            changed: Event::default(),
+        }
+    }
+
+    /// Sets space aside for a batch, if there is any: for the commit log, for its segment, and for
+    /// the block that either may have to fill up.
+    pub fn admit(&self, log: &Log, batch_bytes: usize) -> bool {
+        let volume = self.volume(log.folder().directory());
+        let cost_bytes = (2 * batch_bytes + BLOCK_BYTES) as i64;
+        let fits = volume.allowance_bytes.get() >= cost_bytes || log.name().topic.is_internal();
+        let is_admitted = fits && self.stalled.get() == 0;
+        if is_admitted {
+            volume.allowance_bytes.update(|bytes| bytes - cost_bytes);
+            if volume.allowance_bytes.get() < volume.measured_bytes.get() / 2
+                && !self.wants_measuring.replace(true)
+            {
+                self.changed.notify();
+            }
+        }
+        is_admitted
+    }
+
+    pub fn has_room(&self, directory: &Path, bytes: u64) -> bool {
+        self.volume(directory).allowance_bytes.get() * self.shard_count > bytes as i64
+    }
+
+    /// Runs `work` until it no longer fails for a full disk. It must be safe to repeat.
+    pub async fn insist<T>(&self, mut work: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+        let mut has_stalled = false;
+        let result = loop {
+            match work().await {
+                Err(error) if error.is_disk_full() && !(has_stalled && self.gives_up.get()) => {
+                    if !std::mem::replace(&mut has_stalled, true)
+                        && self.stalled.replace(self.stalled.get() + 1) == 0
+                    {
+                        tracing::error!("{error}; writing is paused until there is space");
+                    }
+                    for volume in &self.volumes {
+                        release_reserve_if_short(&volume.directory).await?;
+                    }
+                    time::sleep(RETRY_INTERVAL).await;
+                }
+                result => break result,
+            }
+        };
+        self.stalled
+            .update(|count| count - usize::from(has_stalled));
+        result
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.stalled.get() > 0
+    }
+
+    pub fn is_giving_up(&self) -> bool {
+        self.gives_up.get()
+    }
+
+    /// A stop cannot wait for space. What was acknowledged is in the commit log for the next start.
+    pub fn stop_insisting(&self) {
+        self.gives_up.set(true);
+    }
+
+    pub async fn measure(&self, unwritten_bytes: impl Fn() -> usize) -> Result<()> {
+        self.wants_measuring.set(false);
+        for volume in &self.volumes {
+            // A tail that is written during the measurement must not escape both counts.
+            let unwritten_before = unwritten_bytes();
+            let capacity = disk::capacity(&volume.directory).await?;
+            let usable_bytes = capacity.free_bytes as i64 - margin_bytes(capacity) as i64;
+            let allowance =
+                usable_bytes / self.shard_count - unwritten_before.max(unwritten_bytes()) as i64;
+            volume.allowance_bytes.set(allowance);
+            let was_short = volume.measured_bytes.replace(allowance) <= 0;
+            if self.keeps_reserves {
+                volume.look_after(capacity, was_short).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn volume(&self, directory: &Path) -> &Volume {
+        match &self.volumes[..] {
+            [only] => only,
+            all => all
+                .iter()
+                .find(|volume| volume.directory == directory)
+                .expect("a data directory"),
+        }
+    }
+}
+
+impl Volume {
+    async fn look_after(&self, capacity: Capacity, was_short: bool) -> Result<()> {
+        let (directory, free_mib) = (self.directory.display(), capacity.free_bytes / MIB as u64);
+        match (was_short, self.measured_bytes.get() <= 0) {
+            (false, true) => {
+                tracing::warn!("{directory} has only {free_mib} MiB free; refusing records")
+            }
+            (true, false) => {
+                tracing::info!("{directory} has {free_mib} MiB free; taking records again")
+            }
+            _ => {}
+        }
+        if capacity.free_bytes < margin_bytes(capacity) {
+            self.has_reserve.set(false);
+            release_reserve_if_short(&self.directory).await?;
+        } else if !self.has_reserve.get() && capacity.free_bytes > 2 * margin_bytes(capacity) {
+            let made = disk::allocate(
+                &self.directory.join(layout::RESERVE),
+                reserve_bytes(capacity),
+            )
+            .await;
+            self.has_reserve
+                .set(!made.is_err_and(|error| error.is_disk_full()));
+        }
+        Ok(())
+    }
+}
+
+pub async fn run(store: Rc<Store>) -> Result<()> {
+    let this = &store.space;
+    loop {
+        let due = time::timeout(
+            MEASURE_INTERVAL,
+            this.changed.until(|| this.wants_measuring.get()),
+        );
+        if store.unless_stopping(due).await.is_none() {
+            return Ok(());
+        }
+        this.measure(|| store.resources.unwritten.used()).await?;
+    }
+}
+
+/// Gives up a directory's reserve if next to nothing else is free.
+pub async fn release_reserve_if_short(directory: &Path) -> Result<()> {
+    let capacity = disk::capacity(directory).await?;
+    if capacity.free_bytes < reserve_bytes(capacity) {
+        disk::remove_if_present(&directory.join(layout::RESERVE)).await?;
+    }
+    Ok(())
+}
+
+fn margin_bytes(capacity: Capacity) -> u64 {
+    (capacity.total_bytes / 16).min(256 * MIB as u64)
+}
+
+fn reserve_bytes(capacity: Capacity) -> u64 {
+    margin_bytes(capacity) / 4
+}
