@@ -33,10 +33,11 @@ def pytest_runtest_makereport(
 def cluster(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Cluster]:
-    """A new broker for each file of tests. It must stop cleanly after the last of them."""
+    """A new broker for each file of tests, with its `BROKER_SETTINGS`. It must stop cleanly."""
     kind = BROKERS[request.config.getoption("broker")]
     # Kafka ignores the shard count. With three, most requests cross from one shard to another.
     settings = {"num.shards": "3", "num.partitions": str(DEFAULT_PARTITIONS)}
+    settings |= getattr(request.module, "BROKER_SETTINGS", {})
     broker = kind(tmp_path_factory.mktemp(kind.name), settings)
     request.config.stash[BROKER] = broker
     with broker, closing(Cluster(broker)) as cluster:

@@ -30,6 +30,7 @@ class Client:
     writes_null_header_values: bool = True
     reads_empty_apart_from_null: bool = True
     reads_log_append_time: bool = True
+    reads_runs_of_empty_batches: bool = True
 
     def __str__(self) -> str:
         return self.name
@@ -67,6 +68,7 @@ CLIENTS = (
         assigns_with_group=False,
         reads_empty_apart_from_null=False,
         reads_log_append_time=False,
+        reads_runs_of_empty_batches=False,
     ),
     Client("kafka-python", _python("kafka_python"), writes_null_header_values=False),
     Client("aiokafka", _python("aio_kafka")),
@@ -143,6 +145,11 @@ class Driver:
 
     def delete(self, topic: str) -> None:
         [] = self._request("delete", topic)
+
+    def delete_records(self, topic: str, partition: int, offset: int) -> int:
+        """Returns the partition's new start. Only Java's driver has this."""
+        [line] = self._request("delete_records", topic, partition=partition, offset=offset)
+        return int(line["offset"])
 
     def _request(self, operation: str, topic: str, **fields: object) -> Iterator[Json]:
         assert self._process.stdin is not None

@@ -42,7 +42,7 @@ class Cluster:
 
     def await_end_offsets(self, topic: str, expected: list[int]) -> None:
         """Waits for an end offset per partition; a topic that does not exist has none."""
-        _wait_for(lambda: self._end_offsets(topic), expected)
+        wait_for(lambda: self._end_offsets(topic), expected)
 
     def _end_offsets(self, topic: str) -> list[int] | KafkaException:
         self.broker.check_running()
@@ -60,7 +60,7 @@ class Cluster:
             return error
 
 
-def _wait_for(observe: Callable[[], object], expected: object) -> None:
+def wait_for(observe: Callable[[], object], expected: object) -> None:
     deadline = time.monotonic() + SILENCE_TIMEOUT_S
     while (observed := observe()) != expected:
         if time.monotonic() > deadline:

@@ -19,8 +19,8 @@ SUFFIXES = (".log", *INDEX_SUFFIXES, ".snapshot")
 FILES_PER_RUN_MAX = 1500
 
 BATCH = re.compile(
-    r"baseOffset: (?P<base_offset>\d+) lastOffset: \d+ .* size: (?P<size>\d+) magic: 2"
-    r" compresscodec: (?P<codec>\w+) crc: \d+ isvalid: true"
+    r"baseOffset: (?P<base_offset>\d+) lastOffset: (?P<last_offset>\d+) count: (?P<count>\d+)"
+    r" .* size: (?P<size>\d+) magic: 2 compresscodec: (?P<codec>\w+) crc: \d+ isvalid: true"
 )
 ENTRY = {
     ".log": re.compile(r"\| offset: \d+ \w+Time: \d+ keySize: -?\d+ valueSize: -?\d+ .*"),
@@ -33,12 +33,20 @@ REMARK = re.compile(r"Log starting offset: \d+|\S+ is empty\.|\S+ passed sanity 
 FALSE_ALARM = re.compile(
     r"Non-consecutive offsets in .*/0*(\d+)\.log\n  -1 is followed by \1\n(?! )"
 )
+# What it says of Kafka's own compacted logs: offsets have gaps, and an empty batch has no record
+# with its timestamp.
+AFTER_COMPACTION = re.compile(
+    r"Non-consecutive offsets in .*|  (?P<before>-?\d+) is followed by (?P<after>\d+)"
+    r"|Found timestamp mismatch in .*|  Index timestamp: \d+, log timestamp: -1"
+)
 
 
 @dataclass(frozen=True)
 class Batch:
     file: Path
     base_offset: int
+    last_offset: int
+    count: int
     size_bytes: int
     codec: str
 
@@ -52,7 +60,7 @@ class Dump:
     complaints: list[str] = field(default_factory=list)
 
 
-def dump(data: Path, topics: Iterable[str]) -> Dump:
+def dump(data: Path, topics: Iterable[str], compacted: bool = False) -> Dump:
     """Decodes every record of these topics, and verifies and sanity-checks every index."""
     files = sorted(
         file.relative_to(data)
@@ -69,7 +77,15 @@ def dump(data: Path, topics: Iterable[str]) -> Dump:
         for index in map(log.with_suffix, INDEX_SUFFIXES):
             if not (data / index).exists():
                 result.complaints.append(f"{index} is missing")
+    if compacted:
+        result.complaints = [line for line in result.complaints if not _is_due_to_compaction(line)]
     return result
+
+
+def _is_due_to_compaction(complaint: str) -> bool:
+    """Offsets that go back are a fault in a compacted log too."""
+    gap = AFTER_COMPACTION.fullmatch(complaint)
+    return gap is not None and (gap["before"] is None or int(gap["before"]) < int(gap["after"]))
 
 
 def _run(data: Path, option: str, files: Sequence[Path], result: Dump) -> None:
@@ -86,8 +102,10 @@ def _run(data: Path, option: str, files: Sequence[Path], result: Dump) -> None:
         elif ENTRY[file.suffix].fullmatch(line):
             result.entries[file.suffix] += 1
         elif batch := BATCH.fullmatch(line):
-            base_offset, size_bytes = int(batch["base_offset"]), int(batch["size"])
-            result.batches.append(Batch(file, base_offset, size_bytes, batch["codec"]))
+            base, last, count, size = map(
+                int, batch.group("base_offset", "last_offset", "count", "size")
+            )
+            result.batches.append(Batch(file, base, last, count, size, batch["codec"]))
         elif not REMARK.fullmatch(line):
             result.complaints.append(f"{file}: {line}")
     result.complaints += [f"{file} was not read" for file in sorted(unread)]

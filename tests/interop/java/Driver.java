@@ -16,6 +16,7 @@ import java.util.concurrent.Future;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
@@ -52,6 +53,7 @@ public final class Driver {
             int waitMs,
             int partition,
             long time,
+            long offset,
             short replicas,
             Map<String, String> settings) {}
 
@@ -87,6 +89,7 @@ public final class Driver {
             case "offset" -> emit(Map.of("offset", offset(request)));
             case "create" -> create(request);
             case "delete" -> delete(request);
+            case "delete_records" -> emit(Map.of("offset", deleteRecords(request)));
             default -> throw new IllegalArgumentException(request.operation());
         }
     }
@@ -188,6 +191,15 @@ public final class Driver {
     private static void delete(Request request) throws ExecutionException, InterruptedException {
         try (var admin = Admin.create(settings(request))) {
             admin.deleteTopics(List.of(request.topic())).all().get();
+        }
+    }
+
+    private static long deleteRecords(Request request)
+            throws ExecutionException, InterruptedException {
+        var partition = new TopicPartition(request.topic(), request.partition());
+        var wanted = Map.of(partition, RecordsToDelete.beforeOffset(request.offset()));
+        try (var admin = Admin.create(settings(request))) {
+            return admin.deleteRecords(wanted).lowWatermarks().get(partition).get().lowWatermark();
         }
     }
 
