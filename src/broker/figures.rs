@@ -9,6 +9,7 @@ pub struct Figures {
     pub counts: Counts,
     pub connections: usize,
     pub partitions: usize,
+    pub offline_partitions: usize,
     pub memory: Vec<Usage>,
 }
 
@@ -37,6 +38,7 @@ impl Broker {
             counts: metrics::snapshot(),
             connections: self.connections.used(),
             partitions: self.partitions.count(),
+            offline_partitions: self.store.offline_count(),
             memory: budgets.map(usage).collect(),
         }
     }

@@ -192,8 +192,9 @@ impl Renamed {
 
 fn translate_flush_type(given: &mut Given) -> Result<(), ConfigError> {
     const NAME: &str = "flushDiskType";
-    let is_relaxed =
-        |given: &Given| TopicDefaults::read(given).map(|all| all.relaxes(&Overrides::new()));
+    let is_relaxed = |given: &Given| {
+        TopicDefaults::read(given).map(|all| all.resolve(&Overrides::new()).is_relaxed())
+    };
     let problem = match given.get(NAME) {
         None => return Ok(()),
         Some("SYNC_FLUSH") if !is_relaxed(given)? => return Ok(()),

@@ -127,13 +127,6 @@ impl TopicDefaults {
         all
     }
 
-    /// Whether a topic with these overrides asks to be acknowledged before its syncs.
-    pub fn relaxes(&self, overrides: &Overrides) -> bool {
-        let number = |name| self.effective(setting(name)?, overrides).value.parse().ok();
-        let [messages, ms] = ["flush.messages", "flush.ms"].map(|n| number(n).unwrap_or(i64::MAX));
-        messages.min(ms) < i64::MAX && messages > 1 && ms > 0
-    }
-
     fn effective<'a>(&'a self, setting: &Setting, overrides: &'a Overrides) -> TopicSetting<'a> {
         let overridden = overrides.get(setting.name).map(|value| value.trim());
         let overridden = overridden.filter(|value| (setting.accepts)(value));

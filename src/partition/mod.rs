@@ -151,6 +151,7 @@ impl Partition {
             }
             Verdict::New => {
                 store.admit(&self.log, batch.len())?;
+                crate::metrics::count_append(batch.len(), header.record_count() as usize);
                 let base_offset = self.log.end_offset();
                 let bytes = batch.assign(base_offset, terms.leader_epoch, now);
                 store.append(&self.log, bytes, now);

@@ -77,7 +77,6 @@ impl ValidBatch {
 
     /// The batch as it is stored. Under LogAppendTime, `now` becomes its records' timestamp.
     pub fn assign(mut self, base_offset: Offset, epoch: LeaderEpoch, now: Timestamp) -> Bytes {
-        crate::metrics::count_append(self.len(), self.header().record_count() as usize);
         header::set_placement(&mut self.batch, base_offset, epoch);
         if self.timestamp_type == TimestampType::LogAppendTime {
             header::put_max_timestamp(&mut self.batch, TimestampType::LogAppendTime, now);

@@ -62,6 +62,7 @@ fn metrics_count_what_clients_did_and_are_all_documented() {
         ("shard_up", "", 3.0),
         ("connections", "", 1.0),
         ("partitions", "", 4.0),
+        ("offline_partitions", "", 0.0),
         ("requests_total", r#"api="PRODUCE""#, 2.0),
         ("request_errors_total", unknown, 1.0),
         ("request_errors_total", "", 1.0),

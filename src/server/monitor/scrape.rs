@@ -116,6 +116,8 @@ fn add_gauges(page: &mut Page, shards: &Shards) {
     };
     add("connections", "Open connections.", |it| it.connections);
     add("partitions", "Partitions owned.", |it| it.partitions);
+    let help = "Partitions that are damaged, and not served.";
+    add("offline_partitions", help, |it| it.offline_partitions);
 
     let mut used = page.family(Gauge, "memory_used_bytes", "What is taken of a budget.");
     for (shard, figures) in shards {

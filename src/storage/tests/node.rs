@@ -17,6 +17,8 @@ use crate::types::{KIB, MIB, ShardId};
 #[derive(Clone)]
 pub struct Setup {
     pub directories: Vec<&'static str>,
+    /// Holds the commit logs, the checkpoint and the abort file, in place of the first directory.
+    pub side_disk: Option<&'static str>,
     pub shard_count: usize,
     pub options: StoreOptions,
 }
@@ -32,6 +34,7 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             directories: vec!["/a"],
+            side_disk: None,
             shard_count: 1,
             options: StoreOptions {
                 commit_file_bytes: 64 * KIB as u64,
@@ -46,7 +49,7 @@ impl Default for Setup {
 
 impl Setup {
     pub async fn mount(&self) {
-        for directory in &self.directories {
+        for directory in self.directories.iter().chain(&self.side_disk) {
             disk::create_folder(directory.as_ref()).await.unwrap();
         }
     }
@@ -54,6 +57,9 @@ impl Setup {
     pub fn config(&self) -> Config {
         Config {
             log_dirs: self.directories.iter().map(Into::into).collect(),
+            commitlog_dir: self.side_disk.map(Into::into),
+            checkpoint_file: self.side_disk.map(|disk| format!("{disk}/point").into()),
+            abort_file: self.side_disk.map(|disk| format!("{disk}/running").into()),
             ..Config::default()
         }
     }

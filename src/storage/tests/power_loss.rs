@@ -89,6 +89,7 @@ fn run_history(simulation: &Simulation, seed: u64) {
     let model = Rc::new(RefCell::new(Model::default()));
     let new_setup = |rng: &mut Rng| Setup {
         directories: directories.clone(),
+        side_disk: (seed % 5 == 4).then_some("/side"),
         shard_count: rng.usize(1..=3),
         options: random_options(rng),
     };
