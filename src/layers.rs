@@ -10,6 +10,7 @@ const ORDER: &[&str] = &[
     "kafka",
     "http",
     "broker",
+    "import",
     "quorum",
     "coordinator",
     "controller",

@@ -12,6 +12,7 @@ mod config;
 mod controller;
 mod coordinator;
 mod http;
+mod import;
 mod kafka;
 #[cfg(test)]
 mod layers;

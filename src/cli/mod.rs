@@ -3,12 +3,16 @@
 mod advice;
 mod bench;
 mod consume;
+mod dump;
+mod import;
+mod offline;
 mod produce;
 mod record_format;
 mod serve;
 mod time;
 mod topic;
 mod topic_report;
+mod verify;
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
@@ -42,6 +46,9 @@ enum Command {
     Produce(produce::Args),
     Consume(consume::Args),
     Bench(bench::Args),
+    Dump(dump::Args),
+    Verify(verify::Args),
+    ImportKafka(import::Args),
 }
 
 #[derive(Debug, clap::Args)]
@@ -71,6 +78,9 @@ pub fn run() -> ExitCode {
         Command::Topic(args) => topic::run(args, &arguments.bootstrap_server),
         Command::Produce(args) => produce::run(args, &arguments.bootstrap_server),
         Command::Consume(args) => consume::run(args, &arguments.bootstrap_server),
+        Command::Dump(args) => return offline::exit_code(dump::run(args)),
+        Command::Verify(args) => return offline::exit_code(verify::run(args)),
+        Command::ImportKafka(args) => import::run(args),
         Command::Bench(args) => bench::run(args, &arguments.bootstrap_server),
     };
     match result {

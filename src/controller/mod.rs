@@ -4,6 +4,7 @@
 //! nothing, does no I/O and gets its randomness as an argument. The caller commits the records
 //! before it sends the reply.
 
+mod adopt;
 mod alter;
 mod create;
 mod delete;
@@ -16,6 +17,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use adopt::{AdoptError, FoundLog, adopt_logs};
 pub use alter::{Edit, NewPartitions, NewSettings, alter_settings, create_partitions};
 pub use create::{NewTopic, create_topics};
 pub use delete::{TopicRef, delete_topics};

@@ -6,6 +6,7 @@
 
 mod format;
 mod handle;
+pub mod inspect;
 mod memory;
 mod replica;
 mod store;
@@ -24,7 +25,7 @@ pub use handle::{CommandError, QuorumHandle};
 use self::handle::{Command, Context};
 use self::replica::Replica;
 use crate::config::Config;
-use crate::metadata::Image;
+use crate::metadata::{Image, Record};
 use crate::runtime;
 use crate::runtime::disk::DiskError;
 
@@ -78,6 +79,19 @@ impl Quorum {
     /// Includes every command that was ever answered. A new quorum's has no broker.
     pub fn image(&self) -> Image {
         self.replica.committed().clone()
+    }
+
+    /// The folder that [`Self::open`] would start a new quorum in, if it would.
+    pub fn missing_folder(data_directory: &Path) -> Option<PathBuf> {
+        let folder = data_directory.join(FOLDER);
+        let is_empty = folder.read_dir().map(|mut names| names.next().is_none());
+        is_empty.unwrap_or(!folder.exists()).then_some(folder)
+    }
+
+    /// Before the quorum runs: makes records durable that were decided against [`Self::image`].
+    pub async fn commit(&mut self, records: &[Record]) -> Result<(), QuorumError> {
+        self.replica.propose(records);
+        self.replica.commit().await
     }
 
     pub fn handle(&self) -> QuorumHandle {

@@ -20,7 +20,7 @@ use super::memory::MemoryLog;
 use crate::runtime;
 use crate::runtime::disk;
 
-const STATE_FILE: &str = "state";
+pub const STATE_FILE: &str = "state";
 const LOG_SUFFIX: &str = ".log";
 
 pub struct Store {
@@ -194,7 +194,7 @@ async fn read_or_create_state(folder: &Path) -> Result<State, QuorumError> {
     Ok(state)
 }
 
-fn log_name(generation: u64) -> String {
+pub fn log_name(generation: u64) -> String {
     format!("{generation:020}{LOG_SUFFIX}")
 }
 

@@ -4,6 +4,7 @@
 //! thread, which runs the quorum and accepts connections. This module does not know what a request
 //! means.
 
+mod adopt;
 mod connection;
 mod export;
 mod frames;
@@ -52,6 +53,8 @@ pub enum ServeError {
     Register(#[from] CommandError),
     #[error(transparent)]
     Mismatch(#[from] recover::Mismatch),
+    #[error(transparent)]
+    Adoption(#[from] adopt::Refusal),
     #[error("cannot {0}: {1}")]
     Host(&'static str, std::io::Error),
 }
@@ -131,8 +134,10 @@ impl Server {
             for directory in &for_control.log_dirs {
                 release_reserve_if_short(directory).await?;
             }
-            let quorum = Quorum::open(directories.first(), for_control).await?;
-            let opened = (directories, quorum.image(), quorum.handle());
+            adopt::check_metadata_is_there(&directories)?;
+            let mut quorum = Quorum::open(directories.first(), for_control.clone()).await?;
+            let others = adopt::adopt_copied_logs(&for_control, &directories, &mut quorum).await?;
+            let opened = (directories.without(others), quorum.image(), quorum.handle());
             runtime::spawn(async move {
                 if let Ok((node, exports)) = node_for_quorum.await {
                     let publish = async |image: Image| {

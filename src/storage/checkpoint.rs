@@ -42,7 +42,7 @@ pub struct LogCheckpoint {
 #[derive(Clone, Debug, Default)]
 pub struct LogCheckpoints(pub(super) BTreeMap<LogId, LogCheckpoint>);
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct NodeCheckpoint {
     pub run: RunId,
     pub commit_file_bytes: u64,
@@ -51,6 +51,7 @@ pub struct NodeCheckpoint {
     pub logs: LogCheckpoints,
 }
 
+#[derive(Debug)]
 pub struct ShardCheckpoint {
     pub run: RunId,
     /// Every entry before this position is in a synced segment.

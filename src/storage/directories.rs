@@ -23,6 +23,8 @@ const DIRECTORIES_KEY: &str = "corelane.directories";
 pub struct Directories {
     cluster_id: Uuid,
     paths: Arc<[PathBuf]>,
+    /// Folders that are named like logs, and are none.
+    others: Arc<[PathBuf]>,
     places: Arc<Places>,
 }
 
@@ -92,8 +94,36 @@ impl Directories {
         Ok(Self {
             cluster_id,
             paths: paths.as_slice().into(),
+            others: Arc::default(),
             places: Arc::new(change.to),
         })
+    }
+
+    /// Gives another program's directories new labels, the first directory last.
+    pub async fn take_over(paths: &[PathBuf], cluster_id: Uuid, node_id: NodeId) -> Result<()> {
+        let all_ids = Vec::from_iter(paths.iter().map(|_| Uuid::generate(runtime::random)));
+        for (path, &directory_id) in paths.iter().zip(&all_ids).rev() {
+            let all_ids = all_ids.clone();
+            let meta = Meta {
+                cluster_id,
+                node_id,
+                directory_id,
+                all_ids,
+            };
+            meta.write(path).await?;
+        }
+        Ok(())
+    }
+
+    /// Has recovery pass over these folders.
+    pub fn without(mut self, mut folders: Vec<PathBuf>) -> Self {
+        folders.sort();
+        self.others = folders.into();
+        self
+    }
+
+    pub(super) fn leaves_alone(&self, folder: &PathBuf) -> bool {
+        self.others.binary_search(folder).is_ok()
     }
 
     /// Records a clean stop. Everything in the directories must be durable by now.
@@ -116,7 +146,7 @@ impl Directories {
     }
 
     /// The node's checkpoint file.
-    pub(super) fn checkpoint(&self) -> &Path {
+    pub fn checkpoint(&self) -> &Path {
         &self.places.checkpoint
     }
 

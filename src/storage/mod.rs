@@ -11,6 +11,7 @@ mod envelope;
 mod error;
 mod files;
 mod foreign;
+pub mod inspect;
 mod layout;
 mod lock;
 mod log;

@@ -4,13 +4,16 @@
 //! own code. Where Kafka has an answer, the tests expect that of Kafka 4.4, except for the
 //! differences in `docs/compatibility.md`.
 
+mod adoption;
 mod cleanup;
 mod commands;
 mod commits;
 mod connections;
+mod dump;
 mod fetch;
 mod greed;
 mod idempotence;
+mod import;
 mod lifecycle;
 mod long_poll;
 mod offsets;
@@ -21,4 +24,5 @@ mod sessions;
 mod settings;
 mod support;
 mod topics;
+mod verify;
 mod versions;

@@ -11,6 +11,7 @@ mod file;
 mod loan;
 mod native;
 
+use std::cell::Cell;
 use std::io;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
@@ -82,6 +83,19 @@ impl SyncSite {
     }
 }
 
+thread_local! {
+    static IS_WITHOUT_EXECUTOR: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` on a thread that has no executor, and so needs no io_uring. The functions of this
+/// module then block; a [`File`] cannot be used.
+pub fn without_executor<T>(work: impl Future<Output = T>) -> T {
+    IS_WITHOUT_EXECUTOR.set(true);
+    let result = futures_lite::future::block_on(work);
+    IS_WITHOUT_EXECUTOR.set(false);
+    result
+}
+
 /// Runs the operation of this name on the simulated disk if there is one, else on the real one.
 macro_rules! perform {
     ($action:literal, $operation:ident($path:ident $(, $argument:ident)*) $(at $site:ident)?) => {
@@ -90,6 +104,9 @@ macro_rules! perform {
             #[cfg(test)]
             if let Some(world) = super::sim::current() {
                 return world.disk().$operation($path $(, $argument)* $(, $site)?).await;
+            }
+            if IS_WITHOUT_EXECUTOR.get() {
+                return native::$operation($path $(, $argument)*);
             }
             let path = $path.to_owned();
             let operation = move || native::$operation(&path $(, $argument)*);

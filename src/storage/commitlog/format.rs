@@ -136,7 +136,7 @@ impl RoundHeader {
 
 impl<'a> Entry<'a> {
     /// The entry at the start of `bytes`, if this run wrote it, whole, at `position`.
-    pub(super) fn decode(salt: Salt, position: u64, bytes: &'a [u8]) -> Option<Self> {
+    pub fn decode(salt: Salt, position: u64, bytes: &'a [u8]) -> Option<Self> {
         let headers = bytes.get(..ENTRY_HEADER_BYTES + HEADER_BYTES)?;
         if !salt.matches(
             position,
@@ -156,7 +156,7 @@ impl<'a> Entry<'a> {
         })
     }
 
-    pub(super) fn size_bytes(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         ENTRY_HEADER_BYTES + self.batch.len()
     }
 }

@@ -9,7 +9,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
-pub use format::{Entry, RoundBuilder, Salt, round_bytes};
+pub use format::{Entry, ROUND_HEADER_BYTES, RoundBuilder, RoundHeader, Salt, round_bytes};
 pub use reader::Reader;
 pub use writer::Writer;
 

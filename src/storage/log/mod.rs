@@ -30,12 +30,12 @@ use futures_util::lock::Mutex;
 use self::derived::DerivedFiles;
 pub use self::epochs::Epochs;
 pub use self::folder::{Folder, Replica, purge};
-pub use self::index::{EntryCount, IndexProgress};
+pub use self::index::{EntryCount, IndexProgress, decode_offset_entry, decode_time_entry};
 pub use self::load::{Findings, load};
 pub use self::policy::Policy;
 #[cfg(test)]
 pub use self::policy::{Compaction, RelaxedFlush, Retention, SegmentPolicy};
-pub use self::producers::{ProducedBatch, Producer};
+pub use self::producers::{ProducedBatch, Producer, Producers};
 use self::read_ahead::Cursors;
 pub use self::reader::{Fetched, ReadLimit};
 use self::scan::Scan;

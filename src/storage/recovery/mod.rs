@@ -62,6 +62,7 @@ impl Recovery {
                 }
             }
         }
+        folders.retain(|(_, path)| !directories.leaves_alone(path));
         folders.sort();
         if let Some([(_, first), (_, second)]) = folders.windows(2).find(|w| w[0].0 == w[1].0) {
             let cause = format!("{} is the same partition; move one away", second.display());

@@ -63,7 +63,7 @@ fn count_syncs_in_source(path: &std::path::Path) -> usize {
     if let Ok(entries) = path.read_dir() {
         let paths = entries.map(|entry| entry.unwrap().path());
         return paths
-            .filter(|path| !path.ends_with("tests"))
+            .filter(|path| !path.ends_with("tests") && !path.ends_with("inspect"))
             .map(|p| count_syncs_in_source(&p))
             .sum();
     }

@@ -3,6 +3,7 @@
 pub mod batches;
 mod broker;
 mod client;
+pub mod files;
 pub mod requests;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,77 @@
+//! What the commands that work on files share: exit codes, locks, questions and progress bars.
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::storage::inspect::OfflineLock;
+
+/// 1 is any failure to do the work, and 2 is wrong usage.
+const DAMAGE_EXIT_CODE: u8 = 3;
+
+pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// From whether the files are sound.
+pub fn exit_code(outcome: Result<bool>) -> ExitCode {
+    match outcome {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(DAMAGE_EXIT_CODE),
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints a line. Work on the files goes on when nobody reads any more.
+pub fn say(line: impl std::fmt::Display) {
+    drop(writeln!(io::stdout(), "{line}"));
+}
+
+pub fn resolve(directories: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut resolved = Vec::new();
+    for path in directories {
+        let real = path
+            .canonicalize()
+            .map_err(|error| format!("cannot open {}: {error}", path.display()))?;
+        if resolved.contains(&real) {
+            return Err(format!("{} is named twice", path.display()).into());
+        }
+        resolved.push(real);
+    }
+    Ok(resolved)
+}
+
+pub fn lock(directories: &[PathBuf], will_write: bool) -> Result<Vec<OfflineLock>> {
+    let lock = |path: &PathBuf| Ok(OfflineLock::acquire(path, will_write)?);
+    directories.iter().map(lock).collect()
+}
+
+/// Fails unless the answer is yes.
+pub fn confirm(question: &str) -> Result<()> {
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err("nothing was changed; answer yes, or give --yes".into()),
+    }
+}
+
+/// Is drawn only on a terminal.
+pub fn progress_bar(verb: &'static str, total_bytes: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total_bytes {
+        Some(total) => (
+            ProgressBar::new(total),
+            "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left",
+        ),
+        None => (ProgressBar::no_length(), "{msg} {bytes}, {bytes_per_sec}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    bar.with_style(style)
+        .with_message(verb)
+        .with_finish(ProgressFinish::AndClear)
+}

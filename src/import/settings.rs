@@ -1,0 +1,98 @@
+//! Decides each topic's settings, and lists what of Kafka's metadata is left behind.
+
+use std::path::Path;
+
+use super::ImportError;
+use super::cluster::{BROKER_RESOURCE, Cluster, TOPIC_RESOURCE};
+use crate::config::{self, Overrides, TopicDefaults};
+use crate::types::NodeId;
+
+pub struct Settings {
+    /// Become each topic's own, since Corelane's defaults may be others.
+    inherited: Overrides,
+    knows_static_defaults: bool,
+    /// The topics whose retention is unknown.
+    pub kept_for_ever: Vec<String>,
+    pub losses: Vec<String>,
+}
+
+impl Settings {
+    pub fn new(cluster: &Cluster, node: NodeId, file: Option<&Path>) -> Result<Self, ImportError> {
+        let mut dynamic = Overrides::new();
+        for broker in [String::new(), node.to_string()] {
+            dynamic.extend(
+                cluster
+                    .settings
+                    .get(&(BROKER_RESOURCE, broker))
+                    .cloned()
+                    .unwrap_or_default(),
+            );
+        }
+        let mut inherited = config::inherited_by_topics(file, &dynamic)?;
+        // No file can change this one, so it is known even where it equals Kafka's default.
+        if let Some(retention) = dynamic.get("log.retention.ms") {
+            inherited.insert("retention.ms".into(), retention.clone());
+        }
+        dynamic.retain(|name, _| !config::is_inherited_by_topics(name));
+        let of_others = cluster
+            .settings
+            .iter()
+            .filter(|((kind, _), _)| ![TOPIC_RESOURCE, BROKER_RESOURCE].contains(kind));
+        let counts = [
+            (
+                "ACLs, so every client may do everything",
+                cluster.acls.len(),
+            ),
+            ("SCRAM credentials", cluster.scram_credentials.len()),
+            ("client quotas", cluster.quotas.len()),
+            (
+                "settings of groups and client metrics",
+                of_others.map(|(_, all)| all.len()).sum(),
+            ),
+            (
+                "kinds of metadata record that are newer than Kafka 4.4",
+                cluster.unknown_kinds.len(),
+            ),
+        ];
+        let counted = counts.iter().filter(|(_, count)| *count > 0);
+        let mut losses = Vec::from_iter(counted.map(|(what, count)| format!("{count} {what}")));
+        losses.extend(
+            cluster
+                .has_delegation_tokens
+                .then(|| "delegation tokens".into()),
+        );
+        losses.extend(
+            dynamic
+                .keys()
+                .map(|name| format!("the dynamic broker setting {name}")),
+        );
+        Ok(Self {
+            inherited,
+            knows_static_defaults: file.is_some(),
+            kept_for_ever: Vec::new(),
+            losses,
+        })
+    }
+
+    pub fn of_topic(&mut self, cluster: &Cluster, topic: &str) -> Overrides {
+        let mut overrides = self.inherited.clone();
+        let own = cluster.settings.get(&(TOPIC_RESOURCE, topic.to_owned()));
+        for (name, value) in own.into_iter().flatten() {
+            let alone = Overrides::from([(name.clone(), value.clone())]);
+            match TopicDefaults::default().validate(&alone) {
+                Ok(()) => overrides.extend(alone),
+                // Kafka takes every negative time as no limit.
+                Err(_) if name == "retention.ms" => _ = overrides.insert(name.clone(), "-1".into()),
+                Err(error) => self.losses.push(format!("a setting of {topic}: {error}")),
+            }
+        }
+        if !self.knows_static_defaults && !overrides.contains_key("retention.ms") {
+            overrides.insert("retention.ms".into(), "-1".into());
+            overrides
+                .entry("retention.bytes".into())
+                .or_insert("-1".into());
+            self.kept_for_ever.push(topic.to_owned());
+        }
+        overrides
+    }
+}
