@@ -75,8 +75,8 @@ class Plan:
 
 def run(broker: Broker, plan: Plan) -> Iterator[tuple[str, Figures]]:
     """Warms a new broker up, and then yields the name and the figures of each measurement."""
-    _bench(broker, *WARMUP.arguments, f"--duration={plan.warmup_s}", f"--bytes={plan.size_bytes}")
-    _bench(broker, "consume", f"--topic={WARMUP.topic}", "--partition-fetch-bytes=64KiB")
+    bench(broker, *WARMUP.arguments, f"--duration={plan.warmup_s}", f"--bytes={plan.size_bytes}")
+    bench(broker, "consume", f"--topic={WARMUP.topic}", "--partition-fetch-bytes=64KiB")
     for row in plan.rows:
         if row == "idle":
             yield "idle, 1000 partitions", _idle(broker, plan.idle_s)
@@ -123,13 +123,13 @@ def _idle(broker: Broker, seconds: float) -> Figures:
 def _prime(broker: Broker, load: Load) -> int:
     """Creates the topic and writes to every partition; returns how many records that took."""
     size_bytes = 8 * load.partitions * load.batch_bytes
-    return int(_bench(broker, *load.arguments, f"--bytes={size_bytes}")["records"])
+    return int(bench(broker, *load.arguments, f"--bytes={size_bytes}")["records"])
 
 
 def _measure(broker: Broker, *arguments: str) -> Figures:
     os.sync()
     before = Counters.read(broker.pid, broker.directory)
-    report = _bench(broker, *arguments)
+    report = bench(broker, *arguments)
     used = Counters.read(broker.pid, broker.directory).since(before)
     figures = {
         "records": report["records"],
@@ -150,7 +150,7 @@ def _measure(broker: Broker, *arguments: str) -> Figures:
     return figures
 
 
-def _bench(broker: Broker, *arguments: str) -> Any:
+def bench(broker: Broker, *arguments: str) -> Any:
     command = [str(Corelane.binary()), "bench", *arguments, "--json"]
     try:
         return _run_for_json([*command, f"--bootstrap-server={broker.address}"])

@@ -140,12 +140,17 @@ impl fmt::Display for TopicReport {
 }
 
 fn is_relaxed(settings: &[DescribedConfig]) -> bool {
-    let [messages, ms] = ["flush.messages", "flush.ms"].map(|name| {
+    let [flush_messages, flush_ms] = ["flush.messages", "flush.ms"].map(|name| {
         let setting = settings.iter().find(|setting| setting.name == name);
         let number = setting.and_then(|setting| setting.value.as_ref()?.parse().ok());
         number.unwrap_or(i64::MAX)
     });
-    messages.min(ms) < i64::MAX && messages > 1 && ms > 0
+    crate::config::TopicConfig {
+        flush_messages,
+        flush_ms,
+        ..Default::default()
+    }
+    .is_relaxed()
 }
 
 /// Kafka has several sources that are the broker's, by how and when it was told.

@@ -248,7 +248,7 @@ fn a_topic_takes_its_own_value_then_the_brokers_then_kafkas() {
     let own = overrides(&[
         ("cleanup.policy", "delete, compact"),
         ("compression.type", " zstd "),
-        ("preallocate", "true"),
+        ("file.delete.delay.ms", "5"),
     ]);
     defaults.validate(&own).unwrap();
     let topic = defaults.resolve(&own);
@@ -258,7 +258,7 @@ fn a_topic_takes_its_own_value_then_the_brokers_then_kafkas() {
     );
     assert_eq!(topic.compression_type, Some(Compression::Zstd));
     assert!(topic.is_compacted());
-    assert_eq!(TopicConfig::not_acted_on(&own), ["preallocate"]);
+    assert_eq!(TopicConfig::not_acted_on(&own), ["file.delete.delay.ms"]);
 
     let described = defaults.describe(&own);
     let find = |name| {

@@ -14,7 +14,9 @@ pub fn log(config: &Config, image: &Image) {
              {RISK}"
         );
     }
-    let relaxed = image.topics().filter(|topic| is_relaxed(&topic.overrides));
+    let relaxed = image
+        .topics()
+        .filter(|topic| !topic.name.is_internal() && is_relaxed(&topic.overrides));
     let names = Vec::from_iter(relaxed.map(|topic| topic.name.as_str()));
     if !names.is_empty() {
         let (shown, others) = names.split_at(names.len().min(NAMES_MAX));

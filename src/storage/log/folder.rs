@@ -4,6 +4,7 @@
 //! named like a log always has a whole `replica` file, and a scratch folder can always be removed.
 
 use std::cell::Cell;
+use std::io::ErrorKind::{DirectoryNotEmpty, NotADirectory};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -150,7 +151,20 @@ impl Folder {
         let for_kafka = format!("version: 0\ntopic_id: {}\n", self.topic_id).into();
         disk::write_synced(&scratch.join(layout::PARTITION_METADATA), 0, for_kafka).await?;
         disk::sync_folder(&scratch).await?;
-        Ok(disk::rename(&scratch, &self.path).await?)
+        match disk::rename(&scratch, &self.path).await {
+            // Something that is not a log, and so was left alone at the start, has the name.
+            Err(error) if matches!(error.source.kind(), DirectoryNotEmpty | NotADirectory) => {
+                let aside = self.directory().join(format!("{:016x}-stray", self.id.0));
+                tracing::warn!(
+                    "moving {} to {}, to make way for a partition",
+                    self.path.display(),
+                    aside.display()
+                );
+                disk::rename(&self.path, &aside).await?;
+                Ok(disk::rename(&scratch, &self.path).await?)
+            }
+            renamed => Ok(renamed?),
+        }
     }
 
     /// The log is gone for good once the caller has synced its directory.

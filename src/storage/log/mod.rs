@@ -175,7 +175,11 @@ impl Log {
         first.max(self.folder.replica.get().start_offset)
     }
 
-    pub fn set_policy(&self, policy: Policy) {
+    /// Internal topics always sync.
+    pub fn set_policy(&self, mut policy: Policy) {
+        policy
+            .relaxed_flush
+            .take_if(|_| self.name().topic.is_internal());
         self.policy.set(policy);
     }
 

@@ -42,7 +42,7 @@ use crate::runtime::sync::{Budget, Latch};
 use crate::runtime::{self, time};
 use crate::types::{Offset, ShardId, Timestamp, TopicId};
 
-/// How often idle logs give back their memory.
+/// How often idle logs write their tails and give back their memory.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Store {
@@ -71,6 +71,7 @@ pub struct Schedule {
     in_round_queue: Cell<bool>,
     in_write_behind: Cell<bool>,
     direct_writes: Cell<u8>,
+    end_at_last_sweep: Cell<Offset>,
 }
 
 impl Store {
@@ -227,6 +228,11 @@ impl Store {
             let oldest_producer = Timestamp(time::wall_clock().0.saturating_sub(expiry_ms));
             for log in self.logs() {
                 log.sweep(oldest_producer);
+                let end = log.end_offset();
+                let is_idle = log.schedule.end_at_last_sweep.replace(end) == end;
+                if is_idle && log.phase() == Phase::Open && log.tail().unwritten_bytes() > 0 {
+                    self.write_behind.enqueue(&log);
+                }
                 runtime::yield_if_needed().await;
             }
         }

@@ -1,5 +1,5 @@
-//! Writes tails to their segments when they are large, or when memory is short. Tails that stay
-//! small wait for the next checkpoint.
+//! Writes tails to their segments when they are large or idle, or when memory is short. The others
+//! wait for the next checkpoint.
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
@@ -48,7 +48,7 @@ impl WriteBehind {
         unwritten.until(has_room).await;
     }
 
-    fn enqueue(&self, log: &Rc<Log>) {
+    pub fn enqueue(&self, log: &Rc<Log>) {
         if !log.schedule.in_write_behind.replace(true) {
             self.queue.borrow_mut().push_back(log.clone());
             self.changed.notify();

@@ -79,7 +79,7 @@ impl Traffic {
                 .get(rng.usize(..7))
                 .copied()
                 .unwrap_or_default(),
-            compaction: (rng.u32(..3) == 0).then_some(compaction),
+            compaction: (rng.u32(..5) < 2).then_some(compaction),
         }
     }
 }
@@ -100,7 +100,8 @@ impl Workload {
                 2 if self.rng.bool() => clients.push(runtime::spawn(self.fill_disk())),
                 2..12 => clients.push(runtime::spawn(self.read(log))),
                 12 => time::sleep(Duration::from_secs(self.rng.u64(..12))).await,
-                13..55 => time::sleep(Duration::from_micros(self.rng.u64(..1500))).await,
+                13..16 => time::sleep(Duration::from_millis(self.rng.u64(..200))).await,
+                16..55 => time::sleep(Duration::from_micros(self.rng.u64(..1500))).await,
                 55..65 => (0..self.rng.usize(2..10)).for_each(|_| clients.push(self.append(&log))),
                 _ => clients.push(self.append(&log)),
             }

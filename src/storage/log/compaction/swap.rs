@@ -50,9 +50,7 @@ pub async fn put_in_place(
 pub async fn finish_interrupted(folder: &Folder, entries: &[disk::Entry]) -> Result<bool> {
     let parse =
         |entry: &disk::Entry| Some((layout::parse_compacted_file(&entry.name)?, entry.size_bytes));
-    let mut swaps: Vec<_> = entries.iter().filter_map(parse).collect();
-    // The last rename of one swap may be lost while a later one, which covers its range, survives.
-    swaps.sort_by_key(|((base, end), _)| *end - *base);
+    let swaps: Vec<_> = entries.iter().filter_map(parse).collect();
     for &((base, end), size_bytes) in &swaps {
         let finished = layout::compacted_file(&folder.path, base, end);
         let mut indexes = reindex::scan(folder, &finished, base, size_bytes).await?;
@@ -90,9 +88,10 @@ async fn install(
     if !indexes.times.is_saved() {
         reindex::store(&folder.path, base, indexes).await?;
     }
-    Ok(disk::rename(
+    disk::rename(
         finished,
         &layout::offset_file(&folder.path, base, layout::SEGMENT),
     )
-    .await?)
+    .await?;
+    Ok(disk::sync_folder(&folder.path).await?)
 }
