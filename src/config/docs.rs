@@ -27,7 +27,7 @@ one. Names that end in `hours` or `minutes` count in those units.";
 
 const STORED: &str = "\
 These are checked as Kafka checks them, stored with the topic and reported to clients, but have no
-effect yet. In particular, **no record is ever deleted by age or size, and nothing is compacted**.";
+effect yet.";
 
 const REFUSED: &str = "\
 To ignore these would leave open what they were meant to close, so they stop the start, unless they

@@ -67,7 +67,7 @@ impl DerivedFiles {
 
     /// When this returns, recovery can start from the point that it gives.
     pub async fn save(&self, log: &Log, capture: Capture) -> Result<RescanPoint> {
-        let _user = log.enter()?;
+        let _user = log.access.enter()?;
         let (folder, mark) = (&log.folder.path, capture.point.mark);
         let previous = log.last_checkpoint().rescan;
         let bases: Vec<Offset> = log
@@ -111,7 +111,7 @@ impl DerivedFiles {
         let in_use = point.has_snapshot.then_some(point.mark.offset);
         let mut saved = self.0.lock().await;
         while let Some(index) = saved.snapshots.iter().position(|&o| Some(o) != in_use) {
-            let _user = log.enter()?;
+            let _user = log.access.enter()?;
             let offset = saved.snapshots.swap_remove(index);
             let path = layout::offset_file(&log.folder.path, offset, layout::SNAPSHOT);
             disk::remove_if_present(&path).await?;

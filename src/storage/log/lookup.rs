@@ -1,7 +1,7 @@
 //! Asks a segment's indexes, and holds their answers against the segment.
 //!
 //! An index that proves wrong is rebuilt, so damage to one costs only time. The caller holds
-//! [`Log::enter_reading`].
+//! the right to read.
 
 use super::index::{decode_offset_entry, decode_time_entry};
 use super::scan::{Outline, Scan};

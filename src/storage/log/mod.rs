@@ -2,6 +2,8 @@
 //!
 //! A log does what it is told. When its batches are written and synced is for the store to decide.
 
+mod access;
+mod closed;
 pub mod compaction;
 mod derived;
 mod epochs;
@@ -14,6 +16,7 @@ mod producers;
 mod read_ahead;
 mod reader;
 mod reindex;
+mod resources;
 mod scan;
 mod state;
 mod tail;
@@ -27,6 +30,9 @@ use std::rc::Rc;
 use bytes::Bytes;
 use futures_util::lock::Mutex;
 
+pub use self::access::Phase;
+use self::access::{Access, Editing};
+pub use self::closed::ClosedLog;
 use self::derived::DerivedFiles;
 pub use self::epochs::Epochs;
 pub use self::folder::{Folder, Replica, purge};
@@ -38,109 +44,24 @@ pub use self::policy::{Compaction, RelaxedFlush, Retention, SegmentPolicy};
 pub use self::producers::{ProducedBatch, Producer, Producers};
 use self::read_ahead::Cursors;
 pub use self::reader::{Fetched, ReadLimit};
+pub use self::resources::Resources;
 use self::scan::Scan;
 use self::state::LogState;
 pub use self::state::{Mark, RescanPoint};
 pub use self::tail::{Amount, Tail, TailBatch};
-use self::writer::{ActiveFile, Writer};
+use self::writer::Writer;
 use super::checkpoint::LogCheckpoint;
 use super::error::{Result, StorageError};
-use super::files::OpenFiles;
 use super::layout::{LogId, LogName};
-use super::options::StoreOptions;
 use crate::record::BatchHeader;
 use crate::runtime::disk::File;
-use crate::runtime::sync::{Budget, Event, Share};
+use crate::runtime::sync::Event;
 use crate::types::{Offset, PartitionId, ProducerId, Timestamp};
-
-/// What the logs of one shard share.
-pub struct Resources {
-    pub files: OpenFiles,
-    pub unwritten: Budget,
-    pub cache: Budget,
-    pub read_ahead: Budget,
-}
-
-impl Resources {
-    pub fn new(options: &StoreOptions) -> Rc<Self> {
-        Rc::new(Self {
-            files: OpenFiles::new(options.open_files_max),
-            unwritten: Budget::new(options.unwritten_bytes_max),
-            cache: Budget::new(options.cache_bytes_max),
-            read_ahead: Budget::new(options.cache_bytes_max),
-        })
-    }
-}
-
-/// A log that is wholly in its synced segments, in a form that can move to the shard that will own it.
-pub struct ClosedLog {
-    folder: Folder,
-    state: LogState,
-    active_file: ActiveFile,
-    checkpoint: LogCheckpoint,
-    derived: derived::Saved,
-    is_offline: bool,
-}
-
-impl ClosedLog {
-    fn empty(folder: Folder) -> Self {
-        Self {
-            folder,
-            state: LogState::empty(Offset(0)),
-            active_file: ActiveFile::Missing,
-            checkpoint: LogCheckpoint::default(),
-            derived: derived::Saved::default(),
-            is_offline: false,
-        }
-    }
-
-    /// It keeps its `checkpoint`, by which the next start will find the same damage.
-    pub(super) fn offline(folder: Folder, checkpoint: LogCheckpoint) -> Self {
-        Self {
-            checkpoint,
-            is_offline: true,
-            ..Self::empty(folder)
-        }
-    }
-
-    pub fn name(&self) -> &LogName {
-        &self.folder.name
-    }
-
-    pub fn partition(&self) -> PartitionId {
-        self.folder.partition()
-    }
-
-    pub fn path(&self) -> &std::path::Path {
-        &self.folder.path
-    }
-
-    pub(super) fn checkpoint_entry(&self) -> (LogId, LogCheckpoint) {
-        (self.folder.id, self.checkpoint)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    /// Takes appends, but cannot make them durable until its folder is.
-    Creating,
-    Open,
-    /// Its files were found damaged. They are left alone, and all that can be done is to delete it.
-    Offline,
-    /// Refuses everything. Its folder may still exist, and would come back after a crash.
-    Deleting,
-    Deleted,
-}
 
 pub struct Log {
     folder: Folder,
     resources: Rc<Resources>,
-    phase: Cell<Phase>,
-    /// Counts operations on the folder's files, which must end before the folder is renamed.
-    users: Budget,
-    /// Counts the users that rely on the list of sealed segments, which changes only without them.
-    readers: Budget,
-    is_being_edited: Cell<bool>,
+    access: Access,
     /// Held while the `replica` file is replaced.
     replica_turn: Mutex<()>,
     policy: Cell<Policy>,
@@ -148,7 +69,7 @@ pub struct Log {
     tail: RefCell<Tail>,
     /// Everything below this survives a power cut or, with relaxed flushing, a kill.
     durable_offset: Cell<Offset>,
-    /// Follows changes of `durable_offset`, `phase` and `is_being_edited`.
+    /// Follows changes of `durable_offset` and of the phase.
     changed: Event,
     writer: Writer,
     derived: DerivedFiles,
@@ -184,7 +105,7 @@ impl Log {
     }
 
     pub fn is_offline(&self) -> bool {
-        self.phase.get() == Phase::Offline
+        self.access.phase.get() == Phase::Offline
     }
 
     /// The offset that the next record will get.
@@ -197,7 +118,7 @@ impl Log {
     }
 
     pub fn is_deleted(&self) -> bool {
-        matches!(self.phase.get(), Phase::Deleting | Phase::Deleted)
+        matches!(self.access.phase.get(), Phase::Deleting | Phase::Deleted)
     }
 
     /// Notified when the durable offset moves, and when the log is deleted.
@@ -261,7 +182,7 @@ impl Log {
 impl Log {
     pub(super) fn create(folder: Folder, resources: &Rc<Resources>) -> Rc<Self> {
         let log = Self::open(ClosedLog::empty(folder), resources);
-        log.phase.set(Phase::Creating);
+        log.access.phase.set(Phase::Creating);
         log
     }
 
@@ -270,17 +191,14 @@ impl Log {
         Rc::new(Self {
             folder: log.folder,
             resources: resources.clone(),
-            phase: Cell::new(if log.is_offline {
+            access: Access::new(if log.is_offline {
                 Phase::Offline
             } else {
                 Phase::Open
             }),
-            readers: Budget::unlimited(),
-            is_being_edited: Cell::new(false),
             replica_turn: Mutex::new(()),
             policy: Cell::new(Policy::KEEP_EVERYTHING),
             settled_before: Cell::new(log.checkpoint.rescan.mark.segment),
-            users: Budget::unlimited(),
             tail: RefCell::new(Tail::new(&resources.unwritten, &resources.cache)),
             durable_offset: Cell::new(log.state.end_offset),
             changed: Event::default(),
@@ -322,11 +240,11 @@ impl Log {
     }
 
     pub(super) fn phase(&self) -> Phase {
-        self.phase.get()
+        self.access.phase.get()
     }
 
     pub(super) fn set_phase(&self, phase: Phase) {
-        self.phase.set(phase);
+        self.access.phase.set(phase);
         self.changed.notify();
     }
 
@@ -472,7 +390,7 @@ impl Log {
     /// For a log that is being deleted: waits until its files are unused, and lets go of them.
     pub(super) async fn release(&self) {
         assert!(self.is_deleted());
-        self.users.drained().await;
+        self.access.until_unused().await;
         self.tail().clear();
         self.cursors.clear();
         for segment in &self.state.borrow().segments {
@@ -485,42 +403,16 @@ impl Log {
         load::ends_early(&self.folder.path, self.state.borrow().end(), offset)
     }
 
-    /// The right to use the folder's files, for as long as the share is held.
-    fn enter(&self) -> Result<Share> {
-        match self.phase() {
-            Phase::Deleting | Phase::Deleted => Err(StorageError::Deleted),
-            Phase::Offline => Err(StorageError::Offline),
-            Phase::Creating | Phase::Open => Ok(self.users.charge(1)),
-        }
-    }
-
-    /// The right to read sealed segments: none is removed or replaced while it is held. A holder
-    /// must not ask again.
-    async fn enter_reading(&self) -> Result<[Share; 2]> {
-        self.changed.until(|| !self.is_being_edited.get()).await;
-        self.join_reading()
-    }
-
-    /// The same right, for a task that a holder starts.
-    fn join_reading(&self) -> Result<[Share; 2]> {
-        Ok([self.enter()?, self.readers.charge(1)])
-    }
-
-    /// Waits for the present readers to finish, and holds up new ones. One task edits at a time.
+    /// Also forgets where readers were, since their positions will be wrong.
     async fn enter_editing(&self) -> Result<Editing<'_>> {
-        let editing = Editing {
-            log: self,
-            _user: self.enter()?,
-        };
-        assert!(!self.is_being_edited.replace(true));
-        self.readers.drained().await;
+        let editing = self.access.enter_editing().await?;
         self.cursors.clear();
         Ok(editing)
     }
 
     async fn update_replica(&self, change: impl FnOnce(&mut Replica)) -> Result<()> {
         let _turn = self.replica_turn.lock().await;
-        let (_user, mut replica) = (self.enter()?, self.folder.replica.get());
+        let (_user, mut replica) = (self.access.enter()?, self.folder.replica.get());
         change(&mut replica);
         self.folder.store(replica).await
     }
@@ -548,18 +440,6 @@ impl Log {
     async fn segment_file(&self, segment: Offset) -> Result<Rc<File>> {
         let files = &self.resources.files;
         files.open(self.id(), &self.folder.path, segment).await
-    }
-}
-
-struct Editing<'a> {
-    log: &'a Log,
-    _user: Share,
-}
-
-impl Drop for Editing<'_> {
-    fn drop(&mut self) {
-        self.log.is_being_edited.set(false);
-        self.log.changed.notify();
     }
 }
 

@@ -48,7 +48,7 @@ impl Fetched {
 
 /// `offset` is durable, and older than the tail.
 pub async fn read_from_disk(log: &Rc<Log>, offset: Offset, limit: ReadLimit) -> Result<Fetched> {
-    let _reading = log.enter_reading().await?;
+    let _reading = log.access.enter_reading().await?;
     if offset < log.start_offset() {
         return Err(StorageError::Trimmed);
     }
@@ -204,7 +204,7 @@ fn leave_cursor(log: &Rc<Log>, mut cursor: Cursor, limit: ReadLimit) {
 fn read_ahead(log: &Rc<Log>, mark: Mark, length: usize) -> Option<ReadAhead> {
     let share = log.resources.read_ahead.try_take(length)?;
     // Taken now, since its reader would otherwise wait for it behind an edit that waits for readers.
-    let (log, reading) = (log.clone(), log.join_reading().ok()?);
+    let (log, reading) = (log.clone(), log.access.join_reading().ok()?);
     Some(runtime::spawn_background(async move {
         let _reading = reading;
         let file = log.segment_file(mark.segment).await.ok()?;

@@ -16,7 +16,7 @@ const SCAN: ReadLimit = ReadLimit {
 type Found = Option<(Offset, Timestamp)>;
 
 pub async fn first_at_or_after(log: &Rc<Log>, target: Timestamp) -> Result<Found> {
-    let reading = log.enter_reading().await?;
+    let reading = log.access.enter_reading().await?;
     learn_max_timestamps(log).await?;
     let segment = {
         let segments = &log.state.borrow().segments;
@@ -32,7 +32,7 @@ pub async fn first_at_or_after(log: &Rc<Log>, target: Timestamp) -> Result<Found
 }
 
 pub async fn first_with_max_timestamp(log: &Rc<Log>) -> Result<Found> {
-    let reading = log.enter_reading().await?;
+    let reading = log.access.enter_reading().await?;
     learn_max_timestamps(log).await?;
     drop(reading);
     let target = log.state.borrow().active().max_timestamp_so_far();

@@ -26,7 +26,7 @@ pub async fn advance_start(log: &Log, offset: Offset, piece_bytes: usize) -> Res
 /// The offset before which the log's segments are no longer wanted. If that is its end, the active
 /// segment is sealed here, so that it can go too.
 pub async fn expired_before(log: &Log, now: Timestamp) -> Result<Offset> {
-    let _reading = log.enter_reading().await?;
+    let _reading = log.access.enter_reading().await?;
     let (retention, start) = (log.policy().retention, log.start_offset());
     let spans = log.state.borrow().spans();
     let total_bytes: u64 = spans.iter().map(|span| span.size_bytes).sum();

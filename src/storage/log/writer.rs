@@ -73,7 +73,7 @@ impl Writer {
         let mut active = self.file.lock().await;
         let target = target(log);
         loop {
-            let _user = log.enter()?;
+            let _user = log.access.enter()?;
             let written = self.written();
             let needs_file = target > Mark::default();
             match *active {
@@ -100,7 +100,7 @@ impl Writer {
     pub async fn sync(&self, log: &Log) -> Result<()> {
         let written = self.written();
         if written.offset > self.synced().offset {
-            let _user = log.enter()?;
+            let _user = log.access.enter()?;
             log.segment_file(written.segment).await?.sync().await?;
             self.mark_synced(log, written);
         }
@@ -110,7 +110,7 @@ impl Writer {
     /// Durably removes the zeros after the last batch.
     pub async fn trim(&self, log: &Log) -> Result<()> {
         let mut active = self.file.lock().await;
-        let _user = log.enter()?;
+        let _user = log.access.enter()?;
         self.trim_active(log, &mut active).await
     }
 

@@ -19,7 +19,7 @@ use crate::types::KIB;
 use crate::types::seed::for_each_seed;
 
 /// How long the search for a history that needs a given sync may go on.
-const SEEDS_PER_SYNC_MAX: u64 = 3000;
+const SEEDS_PER_SYNC_MAX: u64 = 10_000;
 
 #[test]
 fn nothing_acknowledged_is_lost() {

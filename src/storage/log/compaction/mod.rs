@@ -61,7 +61,7 @@ pub async fn plan(log: &Log, now: Timestamp) -> Result<Option<Plan>> {
     let Some(policy) = log.policy().compaction else {
         return Ok(None);
     };
-    let _reading = log.enter_reading().await?;
+    let _reading = log.access.enter_reading().await?;
     let replica = log.folder.replica.get();
     let mut spans = log.state.borrow().spans();
     spans.retain(|span| span.base < log.settled_before());
@@ -99,7 +99,7 @@ pub async fn compact(
     now: Timestamp,
     host: &impl Host,
 ) -> Result<()> {
-    let _user = log.enter()?;
+    let _user = log.access.enter()?;
     let replica = log.folder.replica.get();
     let from = replica.compacted_before.max(log.start_offset());
     let (map, mapped_before) = map_keys(log, &plan.spans, from, map_bytes, host).await?;
@@ -194,5 +194,5 @@ fn groups(spans: &[Span], segment_bytes: u64) -> Vec<Range<usize>> {
 
 async fn pause(log: &Log, host: &impl Host) -> Result<()> {
     runtime::yield_if_needed().await;
-    log.enter().and_then(|_| host.check())
+    log.access.enter().and_then(|_| host.check())
 }

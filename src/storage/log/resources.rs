@@ -1,0 +1,25 @@
+//! What the logs of one shard share: open files and memory.
+
+use std::rc::Rc;
+
+use crate::runtime::sync::Budget;
+use crate::storage::files::OpenFiles;
+use crate::storage::options::StoreOptions;
+
+pub struct Resources {
+    pub files: OpenFiles,
+    pub unwritten: Budget,
+    pub cache: Budget,
+    pub read_ahead: Budget,
+}
+
+impl Resources {
+    pub fn new(options: &StoreOptions) -> Rc<Self> {
+        Rc::new(Self {
+            files: OpenFiles::new(options.open_files_max),
+            unwritten: Budget::new(options.unwritten_bytes_max),
+            cache: Budget::new(options.cache_bytes_max),
+            read_ahead: Budget::new(options.cache_bytes_max),
+        })
+    }
+}
