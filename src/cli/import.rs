@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
 use super::offline::{self, Result, say};
+use crate::config::TopicDefaults;
 use crate::import::{Identity, Plan};
 use crate::runtime::{Executor, disk};
 
@@ -17,8 +18,8 @@ pub struct Args {
     /// All of Kafka's log.dirs, and its metadata.log.dir if that is another
     #[arg(value_name = "DIR", required = true)]
     directories: Vec<PathBuf>,
-    /// Kafka's settings, for the defaults of its topics. Without them, a topic that has no
-    /// retention time of its own is kept for ever
+    /// Kafka's settings, for the defaults of its topics. Without them, a topic that lacks a
+    /// retention time or a cleanup policy of its own is kept for ever
     #[arg(long, value_name = "server.properties")]
     kafka_config: Option<PathBuf>,
     /// Only say what would happen
@@ -78,6 +79,7 @@ fn describe(identity: Identity, plan: &Plan) {
         plan.image.partition_count(),
         ByteSize(plan.size_bytes()),
     ));
+    let defaults = TopicDefaults::default();
     for topic in plan.image.topics() {
         let settings = topic
             .overrides
@@ -88,12 +90,19 @@ fn describe(identity: Identity, plan: &Plan) {
             "  {name} partitions={count}{}",
             String::from_iter(settings)
         ));
+        let mut cleanup = defaults.describe(&topic.overrides);
+        cleanup
+            .retain(|it| ["cleanup.policy", "retention.bytes", "retention.ms"].contains(&it.name));
+        let cleanup = cleanup
+            .iter()
+            .map(|it| format!(" {}={}", it.name, it.value));
+        say(format_args!("    in effect:{}", String::from_iter(cleanup)));
     }
     if !plan.kept_for_ever.is_empty() {
         say(format_args!(
             "Without --kafka-config the defaults in Kafka's server.properties are unknown, so \
              these topics are kept for ever:\n  {}",
-            plan.kept_for_ever.join(" ")
+            plan.kept_for_ever.join("\n  ")
         ));
     }
     if !plan.losses.is_empty() {
@@ -101,6 +110,9 @@ fn describe(identity: Identity, plan: &Plan) {
             "This cannot be taken over:\n  {}",
             plan.losses.join("\n  ")
         ));
+    }
+    if let Some(warning) = &plan.warning {
+        say(format_args!("Warning: {warning}."));
     }
     say("After the import, Kafka will not start there again.");
 }

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
 use super::offline::{self, Result, say};
-use crate::quorum;
+use crate::quorum::{self, Quorum};
 use crate::runtime::{Executor, disk};
 use crate::storage::inspect::{Finding, LogReport, Severity, Verifier};
 
@@ -33,6 +33,18 @@ pub fn run(args: Args) -> Result<bool> {
     let _locks = offline::lock(&directories, args.repair)?;
     let mut verifier = disk::without_executor(Verifier::open(&directories))?;
     verifier.findings.extend(check_metadata(&directories)?);
+    if let Some(folder) = verifier
+        .metadata_holder
+        .as_deref()
+        .and_then(Quorum::missing_folder)
+    {
+        verifier.findings.push(Finding::new(
+            Severity::Damage,
+            &folder,
+            0,
+            "it is missing or empty",
+        ));
+    }
     verifier.findings.iter().for_each(say);
     let node_is_sound = verifier
         .findings

@@ -39,3 +39,14 @@ pub fn inherited_by_topics(
 pub fn is_inherited_by_topics(name: &str) -> bool {
     super::topic::all_settings().any(|setting| setting.synonyms.contains(&name))
 }
+
+/// The node id and the data directories that a broker's file names, as they are written there.
+pub fn node_of_file(file: &Path) -> Result<(Option<String>, Vec<String>), ConfigError> {
+    let mut given = Given::default();
+    given.add_file(file)?;
+    let node = given.get("node.id").or(given.get("broker.id"));
+    let list = given.get("log.dirs").or(given.get("log.dir"));
+    let paths = list.into_iter().flat_map(|list| list.split(','));
+    let trimmed = |text: &str| text.trim().to_owned();
+    Ok((node.map(trimmed), paths.map(trimmed).collect()))
+}

@@ -25,7 +25,7 @@ mod topic_defaults;
 pub use broker::Config;
 pub use describe::Description;
 pub use error::{ConfigError, Warning};
-pub use inherited::{inherited_by_topics, is_inherited_by_topics};
+pub use inherited::{inherited_by_topics, is_inherited_by_topics, node_of_file};
 pub use listener::{Address, Listener};
 pub use syntax::Kind;
 pub use topic::TopicConfig;

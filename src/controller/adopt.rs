@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Decision, TopicError};
+use super::{Decision, NewTopic, TopicError};
 use crate::config::{PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
 use crate::metadata::{Image, Partition, Record, Topic};
 use crate::types::{LeaderEpoch, NodeId, PartitionIndex, ProducerId, TopicId, TopicName};
@@ -31,6 +31,11 @@ pub enum AdoptError {
     TooFarOut(usize),
     #[error("a batch has the leader epoch {0}, which is too high to continue from")]
     Epoch(LeaderEpoch),
+    #[error(
+        "its topic has {0} partitions, and more would move groups away from their offsets (a new \
+         one gets offsets.topic.num.partitions)"
+    )]
+    FixedCount(usize),
 }
 
 /// A topic that is never cleaned up, and has no partition yet.
@@ -47,12 +52,13 @@ fn kept_for_ever(image: &Image, name: &TopicName, logs: &[FoundLog], rng: &mut R
 }
 
 /// Creates or widens the topic so that it has these logs, led by `node`. Deciding it a second time
-/// changes nothing more.
+/// changes nothing more. An `internal` topic is created as that describes it, and never widened.
 pub fn adopt_logs(
     image: &Image,
     node: NodeId,
     name: &TopicName,
     logs: &[FoundLog],
+    internal: Option<NewTopic>,
     rng: &mut Rng,
 ) -> Result<Decision<Arc<Topic>>, AdoptError> {
     let mut topic = match (
@@ -64,7 +70,21 @@ pub fn adopt_logs(
         (None, None) => kept_for_ever(image, name, logs, rng),
     };
     let needed = logs.iter().map(|log| log.index.0 as usize + 1);
-    let count = needed.fold(topic.partitions.len(), usize::max);
+    let mut count = needed.fold(topic.partitions.len(), usize::max);
+    if let Some(internal) = internal {
+        let mut fixed = topic.partitions.len();
+        if fixed == 0 {
+            fixed = internal.num_partitions as usize;
+            let settings = internal.configs.into_iter();
+            topic.overrides = settings
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect();
+        }
+        if count > fixed {
+            return Err(AdoptError::FixedCount(fixed));
+        }
+        count = fixed;
+    }
     let added = count - topic.partitions.len();
     if added > logs.len() + PARTITIONS_PER_REQUEST_MAX {
         return Err(AdoptError::TooFarOut(added - logs.len()));

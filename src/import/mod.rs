@@ -60,8 +60,10 @@ pub struct Plan {
     pub image: Image,
     /// What cannot be taken over.
     pub losses: Vec<String>,
-    /// The topics that are kept for ever because their retention is unknown.
+    /// The topics that are kept for ever because their retention or cleanup policy is unknown.
     pub kept_for_ever: Vec<String>,
+    /// A doubt about Kafka's settings file.
+    pub warning: Option<String>,
     identity: Identity,
     directories: Vec<PathBuf>,
     /// Each with its topic and its start offset.
@@ -114,12 +116,17 @@ impl Plan {
         properties: Option<&Path>,
         progress: &dyn Fn(u64),
     ) -> Result<Self, ImportError> {
+        let warning = match properties {
+            Some(file) => settings::check_file(file, identity.node_id, &directories)?,
+            None => None,
+        };
         let cluster = read_cluster(&directories, identity.node_id).await?;
         let mut settings = Settings::new(&cluster, identity.node_id, properties)?;
         let mut plan = Self {
             image: Image::default(),
             losses: Vec::new(),
             kept_for_ever: Vec::new(),
+            warning,
             identity,
             directories,
             logs: Vec::new(),
@@ -237,11 +244,15 @@ impl Plan {
     fn add_topic(&mut self, topic: Topic, logs: &[FoundLog]) -> Result<(), ImportError> {
         let (name, mut rng) = (topic.name.clone(), Rng::with_seed(runtime::random()));
         self.replay(&[Record::Topic(Arc::new(topic))])?;
-        let decision =
-            controller::adopt_logs(&self.image, self.identity.node_id, &name, logs, &mut rng)
-                .map_err(|cause| {
-                    refuse(&self.directories[0], format!("the topic {name}: {cause}"))
-                })?;
+        let decision = controller::adopt_logs(
+            &self.image,
+            self.identity.node_id,
+            &name,
+            logs,
+            None,
+            &mut rng,
+        )
+        .map_err(|cause| refuse(&self.directories[0], format!("the topic {name}: {cause}")))?;
         self.replay(&decision.records)
     }
 

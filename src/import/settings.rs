@@ -1,9 +1,9 @@
 //! Decides each topic's settings, and lists what of Kafka's metadata is left behind.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::ImportError;
 use super::cluster::{BROKER_RESOURCE, Cluster, TOPIC_RESOURCE};
+use super::{ImportError, refuse};
 use crate::config::{self, Overrides, TopicDefaults};
 use crate::types::NodeId;
 
@@ -11,9 +11,38 @@ pub struct Settings {
     /// Become each topic's own, since Corelane's defaults may be others.
     inherited: Overrides,
     knows_static_defaults: bool,
-    /// The topics whose retention is unknown.
+    /// The topics whose retention or cleanup policy is unknown.
     pub kept_for_ever: Vec<String>,
     pub losses: Vec<String>,
+}
+
+/// Refuses another node's settings file, whose defaults could delete what this node kept. Gives a
+/// warning if only the node id ties it to these directories.
+pub fn check_file(
+    file: &Path,
+    node: NodeId,
+    directories: &[PathBuf],
+) -> Result<Option<String>, ImportError> {
+    let (named_node, named_paths) = config::node_of_file(file)?;
+    let mut paths = named_paths.iter().flat_map(std::fs::canonicalize);
+    let names_a_directory = paths.any(|path| directories.contains(&path));
+    let cause = match named_node {
+        Some(other) if other.parse().map(NodeId) != Ok(node) => {
+            format!("it has the settings of node {other}, and these directories are node {node}'s")
+        }
+        _ if names_a_directory => return Ok(None),
+        Some(_) => {
+            return Ok(Some(format!(
+                "the log.dirs of {} name none of these directories; make sure that Kafka ran with it",
+                file.display()
+            )));
+        }
+        None => "it has no node.id, and its log.dirs name none of these directories".into(),
+    };
+    Err(refuse(
+        file,
+        format!("{cause}; give --kafka-config the file that this node ran with"),
+    ))
 }
 
 impl Settings {
@@ -29,9 +58,11 @@ impl Settings {
             );
         }
         let mut inherited = config::inherited_by_topics(file, &dynamic)?;
-        // No file can change this one, so it is known even where it equals Kafka's default.
-        if let Some(retention) = dynamic.get("log.retention.ms") {
-            inherited.insert("retention.ms".into(), retention.clone());
+        // No file can change these, so they are known even where they equal Kafka's defaults.
+        for name in ["retention.ms", "cleanup.policy"] {
+            if let Some(value) = dynamic.get(&format!("log.{name}")) {
+                inherited.insert(name.into(), value.clone());
+            }
         }
         dynamic.retain(|name, _| !config::is_inherited_by_topics(name));
         let of_others = cluster
@@ -86,7 +117,22 @@ impl Settings {
                 Err(error) => self.losses.push(format!("a setting of {topic}: {error}")),
             }
         }
-        if !self.knows_static_defaults && !overrides.contains_key("retention.ms") {
+        if self.knows_static_defaults {
+            return overrides;
+        }
+        if !overrides.contains_key("cleanup.policy") {
+            // Under a default of `compact`, Kafka never applied the topic's own limits.
+            let mut entry = topic.to_owned();
+            for name in ["retention.ms", "retention.bytes"] {
+                let limit = overrides.insert(name.into(), "-1".into());
+                if let Some(limit) = limit.filter(|limit| limit != "-1") {
+                    entry +=
+                        &format!(" (its cleanup.policy is unknown, so {name}={limit} is dropped)");
+                }
+            }
+            overrides.insert("cleanup.policy".into(), "delete".into());
+            self.kept_for_ever.push(entry);
+        } else if !overrides.contains_key("retention.ms") {
             overrides.insert("retention.ms".into(), "-1".into());
             overrides
                 .entry("retention.bytes".into())

@@ -2,19 +2,24 @@
 //!
 //! The metadata changes first and the folder second, so a crash in between repeats the adoption.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use fastrand::Rng;
 
 use super::ServeError;
 use crate::config::Config;
 use crate::controller::{self, AdoptError};
+use crate::coordinator::{self, OFFSETS_TOPIC};
 use crate::metadata::Image;
 use crate::quorum::Quorum;
-use crate::runtime;
+use crate::runtime::{self, disk};
 use crate::storage::inspect::{self, CopiedLog, Listed};
 use crate::storage::{Directories, LogName};
-use crate::types::Offset;
+use crate::types::{MIB, Offset};
+
+const PROGRESS_STEP_BYTES: u64 = 1024 * MIB as u64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -43,7 +48,7 @@ pub fn check_metadata_is_there(directories: &Directories) -> Result<(), Refusal>
     }
 }
 
-/// Gives the folders that are named like logs and are none. This blocks its thread.
+/// Gives the folders that are named like logs and are none.
 pub async fn adopt_copied_logs(
     config: &Config,
     directories: &Directories,
@@ -79,14 +84,16 @@ pub async fn adopt_copied_logs(
     for folders in copied.chunk_by(|a, b| a.0.topic == b.0.topic) {
         let mut logs = Vec::new();
         for (name, path) in folders {
-            tracing::info!("reading {}, which was copied in", path.display());
-            logs.push(CopiedLog::read(name.clone(), path.clone(), &|_| ()).await?);
+            logs.push(read(name.clone(), path.clone()).await?);
         }
         let (LogName { topic, .. }, path) = folders[folders.len() - 1].clone();
         let is_new = image.topic_by_name(topic.as_str()).is_none();
         let found = Vec::from_iter(logs.iter().map(crate::import::found_log));
-        let decision = controller::adopt_logs(&image, config.node_id, &topic, &found, &mut rng)
-            .map_err(|cause| Refusal::Unfit { path, cause })?;
+        let internal =
+            (topic.as_str() == OFFSETS_TOPIC).then(|| coordinator::offsets_topic(config, 1));
+        let decision =
+            controller::adopt_logs(&image, config.node_id, &topic, &found, internal, &mut rng)
+                .map_err(|cause| Refusal::Unfit { path, cause })?;
         (image.replay(image.version(), &decision.records)).expect("decided against this image");
         records.extend(decision.records);
         adoptions.extend(
@@ -114,6 +121,7 @@ pub async fn adopt_copied_logs(
             offsets.start,
             offsets.end,
             match is_new {
+                true if name.topic.as_str() == OFFSETS_TOPIC => "its topic is new, and compacted,",
                 true => "its topic is new, and kept for ever,",
                 false => "its topic keeps its settings,",
             },
@@ -127,6 +135,22 @@ pub async fn adopt_copied_logs(
         }
     }
     Ok(skipped)
+}
+
+/// On a helper thread, since this one must go on answering health checks and the watchdog.
+async fn read(name: LogName, path: PathBuf) -> Result<CopiedLog, ServeError> {
+    tracing::info!("reading {}, which was copied in", path.display());
+    let work = move || {
+        let read_bytes = Cell::new(0);
+        let progress = |bytes: u64| {
+            let before = read_bytes.replace(read_bytes.get() + bytes);
+            if before / PROGRESS_STEP_BYTES < read_bytes.get() / PROGRESS_STEP_BYTES {
+                tracing::info!("read {} of {name}", ByteSize(read_bytes.get()));
+            }
+        };
+        disk::without_executor(CopiedLog::read(name.clone(), path, &progress))
+    };
+    Ok(runtime::offload(work).await?)
 }
 
 async fn check_was_never_ours(

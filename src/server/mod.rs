@@ -130,10 +130,10 @@ impl Server {
         let (quorum_running, quorum_ended) = oneshot::channel();
         let for_control = config.clone();
         let open = async move || -> Result<_, ServeError> {
-            let directories = Directories::open(&for_control).await?;
             for directory in &for_control.log_dirs {
                 release_reserve_if_short(directory).await?;
             }
+            let directories = Directories::open(&for_control).await?;
             adopt::check_metadata_is_there(&directories)?;
             let mut quorum = Quorum::open(directories.first(), for_control.clone()).await?;
             let others = adopt::adopt_copied_logs(&for_control, &directories, &mut quorum).await?;

@@ -16,7 +16,7 @@ use crate::types::{NodeId, Uuid};
 /// The version of the layout as a whole.
 pub(super) const VERSION: u32 = 1;
 pub(super) const VERSION_KEY: &str = "corelane.version";
-const DIRECTORIES_KEY: &str = "corelane.directories";
+pub(super) const DIRECTORIES_KEY: &str = "corelane.directories";
 
 /// All of a node's data directories, checked to belong together.
 #[derive(Clone, Debug)]

@@ -2,6 +2,9 @@
 //!
 //! Each can be put outside the first data directory. That directory then records where the last
 //! run had them, so that a start can tell a setting that changed from a disk that is missing.
+//!
+//! A commit log outside has a label, whose id changes at every start. So of a data directory and
+//! its copies, only the one that ran last can use it.
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +18,7 @@ use crate::types::{ShardId, Uuid};
 
 const OWNER_KEY: &str = "corelane.commitlog.of";
 const ID_KEY: &str = "corelane.commitlog.id";
+const NEXT_ID_KEY: &str = "corelane.commitlog.next.id";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Places {
@@ -24,6 +28,8 @@ pub struct Places {
     pub abort: PathBuf,
     /// What the commit log's label says. It has one only if a setting names its directory.
     commit_log_id: Option<Uuid>,
+    /// What the label says instead, if a start was cut short after changing it.
+    next_id: Option<Uuid>,
 }
 
 /// The way from the last run's places to this run's. It has been checked, and can be cut short
@@ -52,7 +58,12 @@ impl Places {
             checkpoint: path(CHECKPOINT),
             abort: path(ABORT),
             commit_log_id: property(&text, ID_KEY),
+            next_id: property(&text, NEXT_ID_KEY),
         })
+    }
+
+    fn accepts(&self, label: Option<Uuid>) -> bool {
+        label.is_some() && [self.commit_log_id, self.next_id].contains(&label)
     }
 
     /// Paths within `first` are relative, so that a copy of it never points into the original.
@@ -65,6 +76,7 @@ impl Places {
             + &line(CHECKPOINT, &self.checkpoint)
             + &line(ABORT, &self.abort);
         text.extend(self.commit_log_id.map(|id| format!("{ID_KEY}={id}\n")));
+        text.extend(self.next_id.map(|id| format!("{NEXT_ID_KEY}={id}\n")));
         store(&first.join(PLACES), text.into()).await
     }
 }
@@ -81,6 +93,7 @@ impl Move {
             checkpoint: path(&config.checkpoint_file, CHECKPOINT),
             abort: path(&config.abort_file, ABORT),
             commit_log_id: None,
+            next_id: None,
         };
         let mut this = Self {
             found_id: read_label(&to.commit_log, owner).await?,
@@ -109,7 +122,16 @@ impl Move {
             let folder = layout::commit_log_folder(&to.commit_log, ShardId(shard as u16));
             disk::create_folder(&folder).await?;
         }
-        if let Some(id) = to.commit_log_id.filter(|&id| Some(id) != self.found_id) {
+        if let Some(id) = to.commit_log_id {
+            // Announced first, so that a crash leaves a label that is accepted either way.
+            if from.accepts(self.found_id) {
+                let between = Places {
+                    commit_log_id: self.found_id,
+                    next_id: Some(id),
+                    ..from.clone()
+                };
+                between.record(&self.first).await?;
+            }
             let owner = self.owner;
             let label = format!("{VERSION_KEY}={VERSION}\n{OWNER_KEY}={owner}\n{ID_KEY}={id}\n");
             store(&to.commit_log.join(META_PROPERTIES), label.into()).await?;
@@ -148,21 +170,29 @@ impl Move {
     async fn plan_commit_log(&mut self, config: &Config) -> Result<()> {
         let (old, new) = (&self.from.commit_log, &self.to.commit_log);
         let is_the_same = match self.from.commit_log_id {
-            Some(id) => self.found_id == Some(id),
+            Some(_) => self.from.accepts(self.found_id),
             None => old == new,
         };
         let shards_to_replay = match is_the_same && old == new {
             true => None,
             false => Some(self.shards_to_replay().await?),
         };
-        let keeps_id = match shards_to_replay {
-            None => true,
-            Some(1..) if is_the_same => true,
-            Some(0) if old != new || self.found_id.is_some() => false,
+        match shards_to_replay {
+            None => {}
+            Some(_) if is_the_same => {}
+            Some(0) if old != new => {}
             Some(shards) if config.log_dirs_abandon_missing => {
                 tracing::warn!("giving up the commit log that was in {}", old.display());
                 self.abandoned = shards;
-                false
+            }
+            Some(_) if old == new && self.found_id.is_some() => {
+                let cause = format!(
+                    "this node's commit log is missing from it: it was last used with another copy \
+                     of {}, whose acknowledged records it may hold. Start that copy or, if this \
+                     one stopped cleanly, give it an empty commitlog.dir of its own",
+                    self.first.display()
+                );
+                return Err(StorageError::unusable(new, cause));
             }
             Some(0) => {
                 let cause = "this node's commit log is missing from it; mount its disk. It held \
@@ -180,10 +210,9 @@ impl Move {
                 );
                 return Err(StorageError::unusable(new, cause));
             }
-        };
+        }
         // With a new id, the directory that is left behind can never pass for the current one.
-        let kept = self.found_id.filter(|_| keeps_id);
-        let id = || kept.unwrap_or_else(|| Uuid::generate(runtime::random));
+        let id = || Uuid::generate(runtime::random);
         self.to.commit_log_id = config.commitlog_dir.is_some().then(id);
         Ok(())
     }

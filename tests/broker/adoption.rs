@@ -1,9 +1,13 @@
 //! Logs that were copied into a data directory.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::symlink;
+use std::process::Command;
 
 use crate::support::batches::{batch, sequenced};
-use crate::support::files::{DAMAGED, placed, put, read_from, run};
+use crate::support::files::{DAMAGED, offset_file, placed, put, read_from, run};
 use crate::support::{Broker, assert_mentions};
 
 const ID: &str = "AQEBAQEBAQEBAQEBAQEBAQ";
@@ -189,4 +193,100 @@ fn missing_metadata_is_not_replaced_by_new() {
     fs::remove_dir_all(broker.data().join("metadata")).unwrap();
     assert_mentions(&broker.refusal(), &["metadata is missing"]);
     assert!(!broker.data().join("metadata").exists());
+}
+
+#[test]
+fn the_originals_of_linked_files_never_change() {
+    let mut broker = Broker::new(&[]);
+    let original = broker.root().join("original");
+    let files = [
+        ("log", [one(0, "a"), vec![0; 100]].concat()),
+        ("index", vec![0; 80]),
+    ];
+    let files = files.map(|(kind, bytes)| (put(&original, 0, kind, &bytes), bytes));
+    let [hard, soft] = ["t-0", "t-1"].map(|name| broker.data().join(name));
+    for folder in [&hard, &soft] {
+        fs::create_dir_all(folder).unwrap();
+    }
+    for (path, _) in &files {
+        fs::hard_link(path, hard.join(path.file_name().unwrap())).unwrap();
+        symlink(path, soft.join(path.file_name().unwrap())).unwrap();
+    }
+    broker.start();
+    for index in 0..2 {
+        broker.connect().produce("t", index, batch(&["b"]));
+        assert_eq!(broker.restart(Broker::stop).values("t", index), ["a", "b"]);
+    }
+    for (path, bytes) in files {
+        assert_eq!(fs::read(path).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn the_offsets_topic_is_built_as_the_coordinator_would() {
+    let mut broker = Broker::new(&["offsets.topic.num.partitions=3"]);
+    copy_in(&broker, "__consumer_offsets-3", b"");
+    assert_mentions(&broker.refusal(), &["offsets.topic.num.partitions"]);
+    broker.set("offsets.topic.num.partitions=7");
+    broker.start();
+    assert_eq!(
+        broker
+            .connect()
+            .describe("__consumer_offsets")
+            .partitions
+            .len(),
+        7
+    );
+    let metadata = broker.data().join("metadata");
+    let log = metadata.join(&broker.files("metadata")[0]);
+    assert_mentions(
+        &run(&["dump"], &log, 0),
+        &[r#""cleanup.policy": "compact""#],
+    );
+}
+
+#[test]
+fn health_checks_are_answered_while_a_log_is_read() {
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let mut broker = Broker::new(&[&format!("http.listener={address}")]);
+    let (root, folder) = (broker.root().to_owned(), broker.data().join("t-0"));
+    fs::create_dir_all(&folder).unwrap();
+    // Opening a pipe waits for its other end, so these hold the scan for as long as we like.
+    let pipes = [0, 1].map(|base| root.join(format!("pipe-{base}")));
+    assert!(
+        Command::new("mkfifo")
+            .args(&pipes)
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (base, pipe) in (0..).zip(&pipes) {
+        fs::hard_link(pipe, offset_file(&folder, base, "log")).unwrap();
+    }
+    let probe = std::thread::spawn(move || {
+        File::options().write(true).open(&pipes[0]).unwrap();
+        let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+        stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        for base in 0..2 {
+            fs::rename(
+                put(&root, base, "log", b""),
+                offset_file(&folder, base, "log"),
+            )
+            .unwrap();
+        }
+        (
+            answer,
+            File::options()
+                .read(true)
+                .write(true)
+                .open(&pipes[1])
+                .unwrap(),
+        )
+    });
+    broker.start();
+    assert_mentions(&probe.join().unwrap().0, &["HTTP/1.1 200"]);
 }

@@ -132,7 +132,7 @@ fn settings_come_from_the_topic_the_broker_the_cluster_and_the_file() {
     let file = broker.root().join("server.properties");
     fs::write(
         &file,
-        "log.retention.hours=-1\nlog.cleanup.policy=delete\nssl.x=y\n",
+        "node.id=7\nlog.retention.hours=-1\nlog.cleanup.policy=delete\nssl.x=y\n",
     )
     .unwrap();
     let arguments = [
@@ -196,4 +196,58 @@ fn what_is_not_a_whole_stopped_single_kraft_node_is_refused() {
     )
     .unwrap();
     assert_mentions(&refusal(&broker), &["ZooKeeper"]);
+}
+
+#[test]
+fn another_nodes_settings_file_is_refused() {
+    let broker = kafka(&[]);
+    let (data, file) = (broker.data(), broker.root().join("server.properties"));
+    let with = |text: &str, code| {
+        fs::write(&file, text).unwrap();
+        run(
+            &[
+                "import-kafka",
+                "--dry-run",
+                "--kafka-config",
+                file.to_str().unwrap(),
+            ],
+            &data,
+            code,
+        )
+    };
+    let here = format!("log.dirs=elsewhere, {}\n", data.display());
+    assert_mentions(&with(&format!("{here}node.id=8"), 1), &["of node 8"]);
+    assert_mentions(&with("log.dirs=elsewhere", 1), &["name none of these"]);
+    assert_mentions(&with("node.id=7\nlog.dirs=elsewhere", 0), &["Warning"]);
+    let plan = with(&here, 0);
+    assert!(!plan.contains("Warning"));
+    assert_mentions(
+        &plan,
+        &["in effect: cleanup.policy=delete retention.bytes=-1 retention.ms=604800000"],
+    );
+}
+
+#[test]
+fn retention_applies_only_under_a_known_cleanup_policy() {
+    let limits = [
+        setting(2, "t", "retention.ms", "5"),
+        setting(2, "t", "retention.bytes", "6"),
+    ];
+    assert_mentions(
+        &dry_run(&kafka(&limits).data()),
+        &[
+            "in effect: cleanup.policy=delete retention.bytes=-1 retention.ms=-1",
+            "cleanup.policy is unknown, so retention.ms=5",
+        ],
+    );
+    for policy in [
+        setting(2, "t", "cleanup.policy", "delete"),
+        setting(4, "", "log.cleanup.policy", "delete"),
+    ] {
+        let broker = kafka(&[&limits[..], &[policy]].concat());
+        assert_mentions(
+            &dry_run(&broker.data()),
+            &["in effect: cleanup.policy=delete retention.bytes=6 retention.ms=5"],
+        );
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::support::batches::batch;
 use crate::support::{Broker, assert_mentions};
@@ -146,4 +147,23 @@ fn another_brokers_store_is_refused_untouched() {
         assert_eq!(tree(&broker.data()), before);
         assert!(!broker.root().join("new").exists());
     }
+}
+
+#[test]
+fn a_stale_copy_of_the_data_directory_cannot_take_the_commit_log() {
+    let mut broker = with_record(&["commitlog.dir=fast"]);
+    broker.stop();
+    let mut copy = Command::new("cp");
+    copy.args(["-a", "data", "copy"]).current_dir(broker.root());
+    assert!(copy.status().unwrap().success());
+    resume(&mut broker, 1);
+    broker.kill();
+    broker.set("log.dirs=copy");
+    assert_mentions(&broker.refusal(), &["another copy"]);
+    broker.set("commitlog.dir=own");
+    resume(&mut broker, 1);
+    broker.stop();
+    broker.set("log.dirs=data");
+    broker.set("commitlog.dir=fast");
+    resume(&mut broker, 2);
 }

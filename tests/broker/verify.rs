@@ -199,3 +199,27 @@ fn a_segment_that_is_missing_amid_the_others_is_damage() {
         "0=a 1=b 2=c 6=g 7=z"
     );
 }
+
+#[test]
+fn what_a_start_would_miss_is_damage() {
+    let (mut broker, _) = stopped();
+    broker.start();
+    broker.connect().create("deleted", 1, &[]);
+    broker.restart(Broker::stop).delete("deleted");
+    broker.stop();
+    let (data, away) = (broker.data(), broker.root().join("away"));
+    for name in ["t-0", "metadata", "checkpoint"] {
+        fs::rename(data.join(name), &away).unwrap();
+        assert_mentions(&run(&["verify"], &data, DAMAGED), &["is missing"]);
+        fs::rename(&away, data.join(name)).unwrap();
+    }
+    run(&["verify"], &data, 0);
+
+    broker.set("log.dirs=data,second");
+    broker.start();
+    broker.connect().create("wide", 4, &[]);
+    broker.stop();
+    for part in [data, broker.root().join("second")] {
+        run(&["verify"], &part, 0);
+    }
+}

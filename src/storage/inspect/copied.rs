@@ -7,11 +7,13 @@
 //! | `.deleted`                               | on its way out                   | remove           |
 //! | indexes, snapshots, leader epochs        | perhaps preallocated or stale    | remove; rebuilt  |
 //! | bad bytes that end the last segment      | a torn write                     | keep aside, cut  |
+//! | a last segment that is a link            | shared with the original         | copy it          |
 //! | any other bad bytes                      | damage                           | leave for repair |
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -19,6 +21,7 @@ use bytes::Bytes;
 use super::repair::keep_aside;
 use super::scan::{Found, Scanner};
 use crate::record::{BatchHeader, Records};
+use crate::runtime;
 use crate::runtime::disk::{self, DiskError};
 use crate::storage::checkpoint::NodeCheckpoint;
 use crate::storage::error::Result;
@@ -282,6 +285,17 @@ impl CopiedLog {
                 disk::rename(path, &segment(base)).await?;
             }
         }
+        if let Some(&last) = self.segments.keys().last() {
+            // The next attempt removes a file of this name, should a crash leave it.
+            let (path, copy) = (
+                segment(last),
+                layout::offset_file(folder, last, "copy.deleted"),
+            );
+            runtime::offload(move || {
+                unshare(&path, &copy).map_err(DiskError::during("copy", &path))
+            })
+            .await?;
+        }
         if let (Some((bytes, is_kept)), Some(&last)) = (&self.torn, self.segments.keys().last()) {
             if *is_kept {
                 let copy = keep_aside(&segment(last), bytes.clone())?;
@@ -298,8 +312,11 @@ impl CopiedLog {
         // Neither a copy nor Kafka syncs what it writes.
         for name in names(folder)?.iter().filter(|name| name.ends_with(".log")) {
             let path = folder.join(name);
-            let synced = fs::File::open(&path).and_then(|file| file.sync_data());
-            synced.map_err(DiskError::during("sync", &path))?;
+            let sync = move || {
+                let synced = fs::File::open(&path).and_then(|file| file.sync_data());
+                synced.map_err(DiskError::during("sync", &path))
+            };
+            runtime::offload(sync).await?;
         }
         if self.topic_id != Some(topic_id) {
             let text = format!("version: 0\ntopic_id: {topic_id}\n");
@@ -313,6 +330,19 @@ impl CopiedLog {
             _ => Ok(()),
         }
     }
+}
+
+/// Replaces a link by a file of its own, so that appends and cuts never reach the original.
+fn unshare(path: &Path, copy: &Path) -> std::io::Result<()> {
+    let found = fs::symlink_metadata(path)?;
+    if !found.is_symlink() && found.nlink() == 1 {
+        return Ok(());
+    }
+    let (mut original, mut file) = (fs::File::open(path)?, fs::File::create_new(copy)?);
+    std::io::copy(&mut original, &mut file)?;
+    file.set_modified(original.metadata()?.modified()?)?;
+    file.sync_all()?;
+    fs::rename(copy, path)
 }
 
 impl Contents {

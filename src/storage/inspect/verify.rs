@@ -1,18 +1,21 @@
 //! Checks a node's data directories: the checkpoints, the commit logs and every partition.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::copied::{Listed, find_logs};
+use super::copied::{Listed, find_logs, read_topic_id};
 use super::folder::{self, LogReport};
 use super::rounds::{Rounds, Step};
 use crate::runtime::disk;
 use crate::storage::checkpoint::{LogCheckpoints, NodeCheckpoint, ShardCheckpoint};
 use crate::storage::commitlog::{self, Salt};
+use crate::storage::directories::{DIRECTORIES_KEY, property};
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout::{self, LogName};
+use crate::storage::log::Folder;
 use crate::storage::places::Places;
-use crate::types::ShardId;
+use crate::types::{PartitionId, ShardId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -36,6 +39,8 @@ pub struct Verifier {
     pub total_bytes: u64,
     /// Why the logs must not be repaired.
     pub obstacle: Option<&'static str>,
+    /// The directory that must hold the metadata, if the whole of a node that has run is named.
+    pub metadata_holder: Option<PathBuf>,
     checkpoints: LogCheckpoints,
 }
 
@@ -92,6 +97,7 @@ impl Verifier {
             logs: [ours.as_slice(), &copied].concat(),
             total_bytes: 0,
             obstacle: None,
+            metadata_holder: None,
             checkpoints: LogCheckpoints::default(),
         };
         let holding = |name| directories.iter().find(|path| path.join(name).exists());
@@ -111,7 +117,10 @@ impl Verifier {
                 .sum::<u64>();
         }
 
-        let first = holding(layout::PLACES).or(holding(layout::CHECKPOINT));
+        let first_of_all = first_if_all_are_named(directories).await?;
+        let first = first_of_all
+            .or(holding(layout::PLACES))
+            .or(holding(layout::CHECKPOINT));
         let places = Places::recorded(first.unwrap_or(&directories[0])).await?;
         let path = &places.checkpoint;
         match Finding::unless_corrupt(NodeCheckpoint::read(path).await, &mut verifier.findings)? {
@@ -124,8 +133,19 @@ impl Verifier {
                     );
                     verifier.commit_logs(&places.commit_log, &node).await?;
                 }
+                if let Some(first) = first_of_all {
+                    verifier.metadata_holder = Some(first.clone());
+                    verifier.missing_folders(first, &node).await?;
+                }
             }
             Some(None) if ours.is_empty() => {}
+            Some(None) if first_of_all.is_some() => {
+                let cause = "the node's checkpoint is missing";
+                verifier
+                    .findings
+                    .push(Finding::new(Severity::Damage, path, 0, cause));
+                verifier.obstacle = Some(cause);
+            }
             _ => {
                 let cause = "without the node's checkpoint it is unknown what was synced; name the \
                              first of log.dirs too";
@@ -153,6 +173,37 @@ impl Verifier {
             progress,
         )
         .await
+    }
+
+    async fn missing_folders(&mut self, first: &Path, node: &NodeCheckpoint) -> Result<()> {
+        let mut missing = BTreeSet::from_iter(self.checkpoints.0.values().map(|log| log.partition));
+        for (name, path) in &self.logs {
+            let topic = match Folder::read(path.clone(), name.clone()).await {
+                Ok(Some(folder)) => Some(folder.topic_id),
+                _ => read_topic_id(path).await?,
+            };
+            if let Some(topic) = topic {
+                missing.remove(&PartitionId {
+                    topic,
+                    index: name.index,
+                });
+            }
+        }
+        // Only a clean stop leaves a checkpoint that is sure to name no deleted topic.
+        let (severity, doubt) = match node.commit_log_starts.is_empty() {
+            true => (Severity::Damage, ""),
+            false => (
+                Severity::Note,
+                ", which is damage unless the topic was deleted",
+            ),
+        };
+        for PartitionId { topic, index } in missing {
+            let what = format!(
+                "the folder of partition {index} of the topic with id {topic} is missing{doubt}"
+            );
+            self.findings.push(Finding::new(severity, first, 0, what));
+        }
+        Ok(())
     }
 
     async fn commit_logs(&mut self, directory: &Path, node: &NodeCheckpoint) -> Result<()> {
@@ -215,4 +266,18 @@ impl Verifier {
         }
         Ok(())
     }
+}
+
+/// The node's first directory, if by their labels none of the others is left out.
+async fn first_if_all_are_named(directories: &[PathBuf]) -> Result<Option<&PathBuf>> {
+    let (mut named, mut listed) = (Vec::new(), String::new());
+    for path in directories {
+        let file = disk::read_file(&path.join(layout::META_PROPERTIES)).await?;
+        let text = String::from_utf8_lossy(file.as_deref().unwrap_or_default());
+        named.extend(property::<String>(&text, "directory.id").map(|id| (id, path)));
+        listed = property(&text, DIRECTORIES_KEY).unwrap_or(listed);
+    }
+    let find = |id| Some(named.iter().find(|(other, _)| other == id)?.1);
+    let all: Option<Vec<_>> = listed.split(',').map(find).collect();
+    Ok(all.map(|all| all[0]))
 }
