@@ -24,7 +24,10 @@ impl Partitions {
         let mut recovered = FxHashMap::default();
         for log in store.logs() {
             match image.was_deleted(log.partition().topic) {
-                true => store.delete(&log),
+                true => {
+                    tracing::info!("removing {}, whose topic was deleted", log.name());
+                    store.delete(&log);
+                }
                 false => drop(recovered.insert(log.partition(), log)),
             }
         }

@@ -49,8 +49,8 @@ settings! {
         http_listener: Option<Address> = "http.listener",
             default "127.0.0.1:8092", Optional(Parsed(Address::parse, "HOST:PORT"));
 
-        /// Lets the node start although a data directory, or the folder of a partition that held
-        /// records, is missing. Those partitions begin again, empty. It also gives up a missing
+        /// Lets the node start although a data directory, the folder of a partition, or a part of a
+        /// commit log is missing or unreadable. Its records are given up. It also gives up a missing
         /// `commitlog.dir`, with the records that were only there. Set it for one start only.
         log_dirs_abandon_missing: bool = "log.dirs.abandon.missing", default "false", Flag;
 

@@ -50,6 +50,20 @@ fn cgroup_memory_limit_files(membership: &str) -> Vec<PathBuf> {
     files
 }
 
+/// Makes the allocator keep freed memory for about a minute, not four seconds. Tails fill and
+/// empty in waves, and giving their pages back between two waves cost up to half of a shard's time.
+#[allow(unsafe_code)]
+pub fn keep_freed_memory() {
+    const PURGE_DELAY_MS: std::ffi::c_long = 15_000;
+    // SAFETY: this only stores a number, and is called before there are other threads.
+    unsafe {
+        libmimalloc_sys::mi_option_set_default(
+            libmimalloc_sys::mi_option_purge_delay,
+            PURGE_DELAY_MS,
+        )
+    }
+}
+
 /// Raises the limit on open files as far as is allowed, and returns it.
 pub fn raise_open_files_limit() -> u64 {
     let mut limit = getrlimit(Resource::Nofile);

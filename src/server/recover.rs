@@ -16,7 +16,7 @@ pub enum Mismatch {
     #[error(
         "{} holds a partition that the metadata does not have. Either the metadata folder is \
          missing or out of date, and must be restored, or this folder was renamed or comes from \
-         elsewhere, and must be moved away",
+         elsewhere or from a backup: move it away or, to have it adopted, remove its replica file",
         .0.display()
     )]
     UnknownFolder(PathBuf),
@@ -81,7 +81,7 @@ pub async fn recover(
 fn check_folders_are_known(recovery: &Recovery, image: &Image) -> Result<(), Mismatch> {
     let is_known = |log: &&ClosedLog| {
         let id = log.partition();
-        image.was_deleted(id.topic)
+        (image.was_deleted(id.topic) && recovery.has_held(log))
             || image.topic_by_id(id.topic).is_some_and(|topic| {
                 topic.name == log.name().topic && (id.index.0 as usize) < topic.partitions.len()
             })

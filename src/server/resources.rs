@@ -22,6 +22,7 @@ pub struct Resources {
 
 impl Resources {
     pub fn survey(config: &Config) -> Result<Self, ServeError> {
+        host::keep_freed_memory();
         let allowed = host::allowed_cpus()
             .map_err(|error| ServeError::Host("read the CPU affinity mask", error))?;
         let usable = host::usable_cpu_count();

@@ -51,7 +51,13 @@ impl StorageError {
 
     /// Whether what is stored is at fault, and not the attempt to use it.
     pub(super) fn is_damage(&self) -> bool {
-        matches!(self, Self::Corrupt { .. } | Self::Unusable { .. })
+        match self {
+            Self::Corrupt { .. } | Self::Unusable { .. } => true,
+            Self::Disk(error) => {
+                error.action == "read" || (error.action == "open" && error.is_not_found())
+            }
+            _ => false,
+        }
     }
 
     pub(super) fn corrupt(path: &Path, position: u64, cause: impl Display) -> Self {

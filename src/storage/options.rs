@@ -33,6 +33,8 @@ pub struct StoreOptions {
     /// `None` turns compaction off.
     pub compaction_backoff: Option<Duration>,
     pub key_map_bytes: usize,
+    /// Recovery may go on without a commit log that is damaged or missing.
+    pub abandons_missing: bool,
 }
 
 impl StoreOptions {
@@ -61,6 +63,7 @@ impl StoreOptions {
             unwritten_bytes_max: memory_bytes / 3 * 2,
             cache_bytes_max: memory_bytes / 6,
             open_files_max,
+            abandons_missing: config.log_dirs_abandon_missing,
             producer_expiry: Duration::from_millis(config.producer_id_expiration_ms as u64),
             retention_interval: Duration::from_millis(config.log_retention_check_interval_ms),
             compaction_backoff: config

@@ -337,3 +337,56 @@ fn a_stranger_with_a_new_partitions_name_is_moved_aside() {
         .unwrap();
     assert_eq!(broker.files(&aside), ["notes"]);
 }
+
+#[test]
+fn retention_spares_a_linked_backup_and_passes_segments_that_are_missing_or_damaged() {
+    let mut broker = Broker::running(&[]);
+    let mut client = broker.connect();
+    client.create("t", 1, &[TINY_SEGMENTS, "retention.ms=1"]);
+    for _ in 0..4 {
+        client.produce("t", 0, batch(&["x"]));
+    }
+    broker.stop();
+    let folder = broker.data().join("t-0");
+    let segment = |base: i64| folder.join(format!("{base:020}.log"));
+    let backup = broker.root().join("backup");
+    // Large enough to be shrunk in steps, and so also damaged.
+    fs::File::options()
+        .write(true)
+        .open(segment(0))
+        .unwrap()
+        .set_len(40 << 20)
+        .unwrap();
+    fs::hard_link(segment(0), &backup).unwrap();
+    broker.set("log.retention.check.interval.ms=300");
+    broker.start();
+    drop(fs::remove_file(segment(1)));
+    wait_until("all is purged", || {
+        broker.segments("t-0") == [4]
+            && broker
+                .files("t-0")
+                .iter()
+                .all(|name| !name.ends_with("removed"))
+    });
+    assert_eq!(fs::metadata(backup).unwrap().len(), 40 << 20);
+    broker.stop();
+}
+
+#[test]
+fn a_restored_folder_of_a_deleted_topic_is_not_erased() {
+    let (mut broker, mut client) = Broker::with_topic(1);
+    client.produce("t", 0, batch(&["x"]));
+    let mut client = broker.restart(Broker::stop);
+    let (home, backup) = (broker.data().join("t-0"), broker.root().join("backup"));
+    fs::create_dir(&backup).unwrap();
+    for name in broker.files("t-0") {
+        fs::copy(home.join(&name), backup.join(&name)).unwrap();
+    }
+    assert_eq!(client.delete("t"), OK);
+    broker.stop();
+    fs::rename(&backup, &home).unwrap();
+    assert_mentions(&broker.refusal(), &["t-0", "remove its replica file"]);
+    fs::remove_file(home.join("replica")).unwrap();
+    broker.start();
+    assert_eq!(broker.connect().values("t", 0), ["x"]);
+}

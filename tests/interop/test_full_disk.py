@@ -25,7 +25,8 @@ def broker(request, tmp_path):
     if subprocess.run(["mount", "-o", "loop", image, mounted], check=False).returncode:
         pytest.skip("mounting a loop device needs root")
     try:
-        settings = {"num.shards": "2", "log.retention.check.interval.ms": "200"}
+        settings = {"num.shards": "1", "log.retention.check.interval.ms": "200"}
+        settings["log.cleaner.backoff.ms"] = "200"
         with Corelane(tmp_path, {**settings, "log.dirs": str(mounted / "data")}) as running:
             yield running
     finally:
@@ -42,10 +43,10 @@ def produce(broker, topic, count):
     """Returns how many records were acknowledged before the first refusal, and that refusal."""
     producer = Producer({"bootstrap.servers": broker.address, "retries": 0, "linger.ms": 0})
     outcomes = []
-    while len(outcomes) < count and not any(outcomes):
-        producer.produce(topic, VALUE, on_delivery=lambda error, _: outcomes.append(error))
+    while len(outcomes) < count and (not outcomes or outcomes[-1] is None):
+        producer.produce(topic, VALUE, "k", on_delivery=lambda error, _: outcomes.append(error))
         assert producer.flush(60) == 0
-    return outcomes.count(None), outcomes[-1] and outcomes[-1].code()
+    return sum(error is None for error in outcomes), outcomes[-1] and outcomes[-1].code()
 
 
 def count_records(broker, topic):
@@ -86,8 +87,18 @@ def test_our_own_records_fill_the_disk(broker):
 
     assert produce(broker, "t", 10_000)[1] == KafkaError.KAFKA_STORAGE_ERROR
     create(admin, "next")
+    admin.create_topics([NewTopic("many", 1000)])["many"].result(30)
     admin.delete_topics(["t"])["t"].result(60)
     await_writable(broker, "next")
+
+
+def test_compaction_frees_a_full_disk(broker):
+    admin = AdminClient({"bootstrap.servers": broker.address})
+    create(admin, "t")
+    assert produce(broker, "t", 10_000)[1] == KafkaError.KAFKA_STORAGE_ERROR
+    alter = ["topic", "alter", "t", "--config=cleanup.policy=compact"]
+    subprocess.run([broker.binary(), *alter, f"--bootstrap-server={broker.address}"], check=True)
+    await_writable(broker, "t")
 
 
 def test_another_program_fills_the_disk(broker):

@@ -154,8 +154,9 @@ pub async fn capacity(path: &Path) -> Result<Capacity> {
     perform!("measure", capacity(path))
 }
 
-pub async fn size(path: &Path) -> Result<u64> {
-    perform!("examine", size(path))
+/// A file's size, if this is its only name: not a link, and not linked to.
+pub async fn unshared_size(path: &Path) -> Result<Option<u64>> {
+    perform!("examine", unshared_size(path))
 }
 
 /// When a file was last written.

@@ -114,8 +114,9 @@ pub fn capacity(path: &Path) -> io::Result<Capacity> {
     })
 }
 
-pub fn size(path: &Path) -> io::Result<u64> {
-    Ok(fs::metadata(path)?.len())
+pub fn unshared_size(path: &Path) -> io::Result<Option<u64>> {
+    let metadata = fs::symlink_metadata(path)?;
+    Ok((metadata.is_file() && metadata.nlink() == 1).then_some(metadata.len()))
 }
 
 pub fn modified(path: &Path) -> io::Result<Timestamp> {

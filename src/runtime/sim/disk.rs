@@ -162,9 +162,9 @@ impl SimulatedDisk {
         })
     }
 
-    pub(in crate::runtime) async fn size(&self, path: &Path) -> io::Result<u64> {
+    pub(in crate::runtime) async fn unshared_size(&self, path: &Path) -> io::Result<Option<u64>> {
         self.delay().await;
-        Ok(self.file(self.resolve(path)?)?.current.len() as u64)
+        Ok(Some(self.file(self.resolve(path)?)?.current.len() as u64))
     }
 
     pub(in crate::runtime) async fn modified(&self, path: &Path) -> io::Result<Timestamp> {

@@ -25,7 +25,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn open(place: Place, replay_from: u64) -> Result<Self> {
+    /// The file of a run's first position always exists; a later one only once it has been needed.
+    pub async fn open(place: Place, replay_from: u64, is_first: bool) -> Result<Self> {
         let reader = Self {
             files: list_files(&place.folder).await?,
             place,
@@ -33,7 +34,8 @@ impl Reader {
             end: replay_from,
         };
         let start = reader.place.file_start(replay_from);
-        if reader.file_size(start).unwrap_or(0) < replay_from - start {
+        let size_bytes = reader.file_size(start);
+        if size_bytes.unwrap_or(0) < replay_from - start || (is_first && size_bytes.is_none()) {
             return Err(reader.corrupt(replay_from, "the file is missing or cut short"));
         }
         Ok(reader)

@@ -15,33 +15,35 @@ pub struct Writer {
     /// The first positions of all files, in order. Those of earlier runs come first.
     files: VecDeque<u64>,
     /// The file that is being written, by its first position.
-    current: Option<(u64, File)>,
+    current: (u64, File),
     /// Where the last round ended.
     end: u64,
     synced_end: u64,
 }
 
 impl Writer {
-    /// Begins a run at `start`, a multiple of the file size that lies past every existing file.
+    /// Begins a run at `start`, which names the last of the files, an empty one.
     pub async fn open(place: Place, start: u64, bytes_max: u64) -> Result<Self> {
         let files_max = (bytes_max / place.file_bytes).max(2) as usize;
         let mut files = VecDeque::new();
         for (position, size_bytes) in list_files(&place.folder).await? {
             assert!(
-                position < start,
+                position <= start,
                 "a run begins past the files of earlier ones"
             );
-            if size_bytes <= place.file_bytes && files.len() < files_max {
+            if position == start || (size_bytes <= place.file_bytes && files.len() + 1 < files_max)
+            {
                 files.push_back(position);
             } else {
                 disk::remove(&layout::commit_log_file(&place.folder, position)).await?;
             }
         }
+        let first = File::open(&place.file_path(start)).await?;
         Ok(Self {
             place,
             files_max,
             files,
-            current: None,
+            current: (start, first),
             end: start,
             synced_end: start,
         })
@@ -78,15 +80,11 @@ impl Writer {
     /// After a failure for a full disk, this can be called again with the same round.
     pub async fn write(&mut self, round: &Round, replay_from: u64) -> Result<()> {
         let start = self.place.file_start(round.position);
-        if self
-            .current
-            .as_ref()
-            .is_none_or(|(current, _)| *current != start)
-        {
+        if self.current.0 != start {
             self.sync().await?;
-            self.current = Some((start, self.next_file(start, replay_from).await?));
+            self.current = (start, self.next_file(start, replay_from).await?);
         }
-        let (_, file) = self.current.as_ref().expect("a file was just opened");
+        let (_, file) = &self.current;
         file.write(round.position - start, &round.blocks).await?;
         self.end = round.end;
         Ok(())
@@ -94,7 +92,8 @@ impl Writer {
 
     /// Makes every round so far durable.
     pub async fn sync(&mut self) -> Result<()> {
-        if let Some((_, file)) = self.current.as_ref().filter(|_| self.synced_end < self.end) {
+        if self.synced_end < self.end {
+            let (_, file) = &self.current;
             file.sync().await?;
             self.synced_end = self.end;
         }

@@ -38,6 +38,10 @@ impl ClosedLog {
         }
     }
 
+    pub(in crate::storage) fn is_empty(&self) -> bool {
+        !self.is_offline && self.state.end_offset == Offset(0)
+    }
+
     pub fn name(&self) -> &LogName {
         &self.folder.name
     }

@@ -88,6 +88,31 @@ impl Folder {
         REPLICA.read(&path.join(layout::REPLICA), decode).await
     }
 
+    /// Stands in for a folder whose `replica` file is damaged, if `find_id` knows its partition.
+    pub async fn guess(
+        path: PathBuf,
+        name: LogName,
+        find_id: impl Fn(PartitionId) -> Option<LogId>,
+    ) -> Result<Option<Self>> {
+        let file = disk::read_file(&path.join(layout::PARTITION_METADATA))
+            .await?
+            .unwrap_or_default();
+        let text = String::from_utf8_lossy(&file);
+        let topic_id = text
+            .lines()
+            .find_map(|line| line.strip_prefix("topic_id: ")?.parse().ok());
+        Ok(topic_id.and_then(|topic_id| {
+            let folder = Self {
+                path,
+                ..Self::plan(Path::new(""), name, topic_id)
+            };
+            Some(Self {
+                id: find_id(folder.partition())?,
+                ..folder
+            })
+        }))
+    }
+
     /// Durably makes an existing folder of segments a new log, which the next start reads whole.
     pub async fn adopt(
         path: PathBuf,
@@ -179,15 +204,17 @@ pub async fn purge(garbage: &Path) -> Result<()> {
         .extension()
         .is_some_and(|extension| extension == layout::REMOVED)
     {
-        return shrink_and_remove(garbage, disk::size(garbage).await?).await;
+        return shrink_and_remove(garbage).await;
     }
     for entry in disk::list(garbage).await? {
-        shrink_and_remove(&garbage.join(&entry.name), entry.size_bytes).await?;
+        shrink_and_remove(&garbage.join(&entry.name)).await?;
     }
     Ok(disk::remove(garbage).await?)
 }
 
-async fn shrink_and_remove(path: &Path, mut size_bytes: u64) -> Result<()> {
+/// A file that has other names, as in a backup made of links, is not ours to shrink.
+async fn shrink_and_remove(path: &Path) -> Result<()> {
+    let mut size_bytes = disk::unshared_size(path).await?.unwrap_or(0);
     while size_bytes > SHRINK_STEP_BYTES {
         size_bytes -= SHRINK_STEP_BYTES;
         disk::truncate(path, size_bytes).await?;

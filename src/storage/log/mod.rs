@@ -398,6 +398,18 @@ impl Log {
         }
     }
 
+    /// An adopted log may have gaps anywhere until it has been read; what follows has none.
+    pub(super) async fn end_adoption(&self) -> Result<()> {
+        let end = self.end_offset();
+        match self.folder.replica.get().contiguous_from > end {
+            true => {
+                self.update_replica(|replica| replica.contiguous_from = end)
+                    .await
+            }
+            false => Ok(()),
+        }
+    }
+
     /// The error for a log that is known to have been durable up to `offset`, and ends earlier.
     pub(super) fn lost_records_before(&self, offset: Offset) -> StorageError {
         load::ends_early(&self.folder.path, self.state.borrow().end(), offset)

@@ -140,12 +140,18 @@ fn check_header<'a>(
     mark: Mark,
     bytes: &'a [u8],
 ) -> Result<BatchHeader<'a>> {
-    mark.expect_batch(
-        bytes,
-        written_bytes_after(log, mark),
-        log.folder.replica.get().contiguous_from,
-    )
-    .map_err(|cause| StorageError::corrupt(file.path(), mark.position, cause))
+    let corrupt = |cause| StorageError::corrupt(file.path(), mark.position, cause);
+    let contiguous_from = log.folder.replica.get().contiguous_from;
+    let header = mark
+        .expect_batch(bytes, written_bytes_after(log, mark), contiguous_from)
+        .map_err(corrupt)?;
+    if header.next_offset() > log.state.borrow().end_of(mark.segment) {
+        return Err(corrupt(format!(
+            "the batch there has offset {}, past its segment",
+            header.base_offset()
+        )));
+    }
+    Ok(header)
 }
 
 /// Verifies the durable batches of `bytes` that `limit` allows, and gives the cursor after them.

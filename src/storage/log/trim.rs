@@ -65,19 +65,27 @@ pub async fn expired_before(log: &Log, now: Timestamp) -> Result<Offset> {
     Ok(expired)
 }
 
-/// A segment's largest timestamp or, if its records have none, when its file was last written.
+/// A segment's largest timestamp or, if its records have none or are unreadable, when its file was last written.
 pub async fn last_changed(log: &Log, segment: Offset, now: Timestamp) -> Result<Timestamp> {
-    let largest = lookup::max_timestamp(log, segment).await?;
+    let largest = match lookup::max_timestamp(log, segment).await {
+        // One bad segment must not keep all later ones for ever.
+        Err(error) if error.is_damage() => Timestamp::NONE,
+        result => result?,
+    };
     let is_in_file = log.state.borrow().end_of(segment) <= log.writer.written().offset;
     match largest {
         Timestamp(0..) => Ok(largest),
         _ if !is_in_file => Ok(now),
-        _ => Ok(disk::modified(&layout::offset_file(
+        _ => match disk::modified(&layout::offset_file(
             &log.folder.path,
             segment,
             layout::SEGMENT,
         ))
-        .await?),
+        .await
+        {
+            Err(error) if error.is_not_found() => Ok(Timestamp(0)),
+            modified => Ok(modified?),
+        },
     }
 }
 
@@ -101,15 +109,18 @@ pub async fn remove_first_segment(log: &Log, offset: Offset) -> Result<Option<Pa
     Ok(Some(garbage))
 }
 
-/// Gives a segment's file a name that says it is garbage.
+/// Gives a segment's file a name that says it is garbage, unless someone has removed it already.
 pub(super) async fn retire_segment(folder: &Folder, base: Offset) -> Result<PathBuf> {
     let garbage = layout::garbage_file(&folder.path, base);
-    disk::rename(
+    match disk::rename(
         &layout::offset_file(&folder.path, base, layout::SEGMENT),
         &garbage,
     )
-    .await?;
-    Ok(garbage)
+    .await
+    {
+        Err(error) if !error.is_not_found() => Err(error.into()),
+        _ => Ok(garbage),
+    }
 }
 
 pub(super) async fn remove_indexes(folder: &Folder, base: Offset) -> Result<()> {

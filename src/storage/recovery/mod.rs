@@ -119,6 +119,16 @@ impl Recovery {
         &self.recovered.logs
     }
 
+    /// Whether `log` has been part of this node until now, and was not put back from a backup.
+    pub fn has_held(&self, log: &ClosedLog) -> bool {
+        log.is_empty()
+            || self
+                .recovered
+                .checkpointed
+                .0
+                .contains_key(&log.checkpoint_entry().0)
+    }
+
     /// The partitions that a checkpoint names, and that have no folder. Only
     /// the metadata can tell whether they were deleted or are lost.
     pub fn vanished_partitions(&self) -> BTreeSet<PartitionId> {
@@ -186,7 +196,11 @@ impl Recovery {
             disk::create_folder(&folder).await?;
             let last = commitlog::list_files(&folder).await?.pop();
             let end = last.map_or(0, |(start, size_bytes)| start + size_bytes.max(1));
-            starts.push(end.next_multiple_of(file_bytes));
+            let start = end.next_multiple_of(file_bytes);
+            // So that a commit log which has lost its files cannot pass for an empty one.
+            disk::File::open_or_create(&layout::commit_log_file(&folder, start)).await?;
+            disk::sync_folder(&folder).await?;
+            starts.push(start);
         }
         disk::sync_folder(parent).await?;
         disk::sync_folder(self.directories.first()).await?;

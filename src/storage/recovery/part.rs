@@ -114,11 +114,20 @@ impl Part {
         }
         drop(loads);
         if let Some(replay_from) = replay_from {
-            let mut reader = commitlog::Reader::open(self.place, replay_from).await?;
-            while reader.next_round(|entry| replay.apply(entry)).await? {
-                replay.relieve().await?;
-                progress.note(&replay.report);
-            }
+            let folder = self.place.folder.clone();
+            let is_first =
+                self.former.commit_log_starts[self.place.salt.shard.index()] == replay_from;
+            let replay_all = async {
+                let mut reader = commitlog::Reader::open(self.place, replay_from, is_first).await?;
+                while reader.next_round(|entry| replay.apply(entry)).await? {
+                    replay.relieve().await?;
+                    progress.note(&replay.report);
+                }
+                Ok(())
+            };
+            replay_all
+                .await
+                .or_else(|error| give_up(&folder, error, options))?;
         }
         replay.finish(options.rescan_bytes_max, newer).await
     }
@@ -143,24 +152,65 @@ impl Part {
     }
 }
 
+/// Lets recovery go on without the rest of a damaged or missing commit log, if the operator says so.
+fn give_up(commit_log: &Path, error: StorageError, options: &StoreOptions) -> Result<()> {
+    let is_lost = match &error {
+        StorageError::Corrupt { path, .. } => path.starts_with(commit_log),
+        StorageError::Disk(error) => error.is_not_found() && error.path.starts_with(commit_log),
+        _ => false,
+    };
+    if !is_lost {
+        return Err(error);
+    }
+    if !options.abandons_missing {
+        let cause = format!(
+            "{error}. It may hold the only copy of the latest records: restore it or, to give those up, \
+             start once with log.dirs.abandon.missing=true"
+        );
+        return Err(StorageError::unusable(commit_log, cause));
+    }
+    tracing::warn!("giving up the rest of a commit log: {error}");
+    Ok(())
+}
+
 /// A damaged log is loaded as offline; only a fault that is not one log's stops the start.
 async fn load(
     name: LogName,
     path: PathBuf,
     newest_first: [&LogCheckpoints; 2],
 ) -> Result<(ClosedLog, Findings)> {
-    let Some(folder) = Folder::read(path.clone(), name).await? else {
-        let cause = format!(
-            "it is named like a partition but has no {} file; restore that, or move the folder away",
-            layout::REPLICA
-        );
-        return Err(StorageError::unusable(&path, cause));
+    let (folder, damage) = match Folder::read(path.clone(), name.clone()).await {
+        Ok(Some(folder)) => (folder, None),
+        Ok(None) => {
+            let cause = format!(
+                "it is named like a partition but has no {} file; restore that, or move the folder away",
+                layout::REPLICA
+            );
+            return Err(StorageError::unusable(&path, cause));
+        }
+        Err(error @ StorageError::Corrupt { .. }) => {
+            let find_id = |partition| {
+                let mut known = newest_first.iter().flat_map(|logs| &logs.0);
+                known
+                    .find(|(_, log)| log.partition == partition)
+                    .map(|(&id, _)| id)
+            };
+            match Folder::guess(path, name, find_id).await? {
+                Some(folder) => (folder, Some(error)),
+                None => return Err(error),
+            }
+        }
+        Err(error) => return Err(error),
     };
     let checkpoint = newest_first
         .iter()
         .find_map(|logs| logs.0.get(&folder.id))
         .copied();
-    match log::load(&folder, checkpoint).await {
+    let loaded = match damage {
+        Some(error) => Err(error),
+        None => log::load(&folder, checkpoint).await,
+    };
+    match loaded {
         Err(error @ StorageError::Corrupt { .. }) => {
             replay::report_offline(&folder.name, &error);
             Ok((

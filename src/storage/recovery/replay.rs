@@ -120,6 +120,7 @@ impl Replay {
                 unreplayed.save(folder).await?;
                 self.report.offline_logs += 1;
             } else {
+                log.end_adoption().await?;
                 for base in findings.unreplayed {
                     unreplayed::remove(folder, base).await?;
                 }

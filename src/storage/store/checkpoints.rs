@@ -153,7 +153,7 @@ pub async fn write_file(store: &Store, replay_from: u64) -> Result<()> {
 pub async fn finish(store: &Store) -> Result<LogCheckpoints> {
     let finish = async |log: &Log| log.finish(PIECE_BYTES).await;
     let mut logs = store.logs();
-    logs.retain(|log| !log.is_offline());
+    logs.retain(|log| log.phase() == Phase::Open);
     store
         .space
         .insist(async || for_each(&logs, IN_FLIGHT_AT_STOP, &finish).await)

@@ -117,7 +117,10 @@ async fn settle(store: &Store, logs: Vec<Rc<Log>>) -> Result<()> {
         return Ok(());
     }
     match checkpoints::advance(store, &logs).await {
-        Err(error) if error.is_disk_full() => Ok(()),
+        Err(error) if error.is_disk_full() => {
+            tracing::warn!("cleanup has to wait: {error}");
+            Ok(())
+        }
         result => result,
     }
 }
@@ -138,9 +141,7 @@ async fn clean<T>(
     match outcome {
         Ok(value) => return Ok(Some(value)),
         Err(StorageError::Deleted | StorageError::Stopping) => {}
-        Err(error)
-            if error.is_damage() || (error.is_disk_full() && !store.space.is_giving_up()) =>
-        {
+        Err(error) if error.is_damage() || error.is_disk_full() => {
             tracing::error!("cannot clean {}: {error}", log.name());
         }
         Err(error) => return Err(error),
@@ -157,16 +158,16 @@ impl Host for Store {
         }
     }
 
-    fn check_room(&self, log: &Log, bytes: u64) -> Result<()> {
-        if self.space.has_room(log.folder().directory(), bytes) {
-            Ok(())
-        } else {
-            Err(StorageError::Full)
-        }
+    fn room_bytes(&self, log: &Log) -> u64 {
+        self.space.cleaning_room_bytes(log.folder().directory())
     }
 
-    async fn insist<T>(&self, work: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-        self.space.insist(work).await
+    async fn insist<T>(&self, work: impl AsyncFnMut() -> Result<T>) -> T {
+        // Half a swap cannot be served from; the next start finishes it.
+        self.space
+            .insist(work)
+            .await
+            .unwrap_or_else(|error| runtime::halt(error))
     }
 
     fn purge(&self, garbage: PathBuf) {

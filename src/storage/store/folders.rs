@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::space::Space;
 use super::{Placement, Store, checkpoints};
 use crate::runtime::disk;
 use crate::runtime::sync::Event;
@@ -31,6 +32,8 @@ pub struct Folders {
     pub placement: Placement,
     /// May name a log twice, or one that no longer needs a folder.
     to_create: RefCell<VecDeque<Rc<Log>>>,
+    /// Logs for whose folders there was no space.
+    postponed: RefCell<Vec<Rc<Log>>>,
     to_delete: RefCell<Vec<Rc<Log>>>,
     to_purge: RefCell<VecDeque<PathBuf>>,
     is_busy: Cell<bool>,
@@ -46,6 +49,7 @@ impl Folders {
         Self {
             placement,
             to_create: RefCell::default(),
+            postponed: RefCell::default(),
             to_delete: RefCell::default(),
             to_purge: RefCell::default(),
             is_busy: Cell::new(false),
@@ -62,6 +66,13 @@ impl Folders {
     pub fn hurry(&self, log: &Rc<Log>) {
         self.to_create.borrow_mut().push_front(log.clone());
         self.changed.notify();
+    }
+
+    pub fn retry_postponed(&self) {
+        self.to_create.borrow_mut().extend(self.postponed.take());
+        if self.has_work() {
+            self.changed.notify();
+        }
     }
 
     pub fn delete(&self, log: &Rc<Log>) {
@@ -88,16 +99,24 @@ impl Folders {
         !self.to_create.borrow().is_empty() || !self.to_delete.borrow().is_empty()
     }
 
-    fn next_group(&self) -> Vec<Rc<Log>> {
-        let mut queue = self.to_create.borrow_mut();
-        let is_new = |log: &Rc<Log>| {
-            log.phase() == Phase::Creating
-                && log.schedule.folder.replace(FolderState::BeingMade) == FolderState::Wanted
-        };
-        std::iter::from_fn(|| queue.pop_front())
-            .filter(is_new)
-            .take(GROUP_MAX)
-            .collect()
+    /// On a full disk only a log that has been given records gets its folder.
+    fn next_group(&self, space: &Space) -> Vec<Rc<Log>> {
+        let (mut queue, mut group) = (self.to_create.borrow_mut(), Vec::new());
+        while group.len() < GROUP_MAX
+            && let Some(log) = queue.pop_front()
+        {
+            if log.phase() != Phase::Creating || log.schedule.folder.get() != FolderState::Wanted {
+                continue;
+            }
+            if log.end_offset() > log.start_offset() || space.admit_folder(log.folder().directory())
+            {
+                log.schedule.folder.set(FolderState::BeingMade);
+                group.push(log);
+            } else {
+                self.postponed.borrow_mut().push(log);
+            }
+        }
+        group
     }
 }
 
@@ -111,7 +130,7 @@ pub async fn run(store: Rc<Store>) -> Result<()> {
         this.is_busy.set(true);
         let deleted = this.to_delete.take();
         match deleted.is_empty() {
-            true => create(&store, this.next_group()).await?,
+            true => create(&store, this.next_group(&store.space)).await?,
             false => delete(&store, deleted).await?,
         }
         this.is_busy.set(false);

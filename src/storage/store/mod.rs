@@ -141,7 +141,7 @@ impl Store {
             &self
                 .folders
                 .placement
-                .claim(|directory| self.space.has_room(directory, 0)),
+                .claim(|directory| self.space.has_room(directory)),
             name,
             topic_id,
         );

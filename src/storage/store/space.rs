@@ -23,6 +23,9 @@ use crate::types::MIB;
 const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A folder and its first files.
+const FOLDER_BYTES: i64 = 8 * BLOCK_BYTES as i64;
+
 pub struct Space {
     volumes: Vec<Volume>,
     shard_count: i64,
@@ -40,6 +43,7 @@ struct Volume {
     /// What this shard may still append, and what it could when the disk was last measured.
     allowance_bytes: Cell<i64>,
     measured_bytes: Cell<i64>,
+    borrowable_bytes: Cell<i64>,
     has_reserve: Cell<bool>,
 }
 
@@ -49,6 +53,7 @@ impl Space {
             directory: directory.clone(),
             allowance_bytes: Cell::new(1),
             measured_bytes: Cell::new(1),
+            borrowable_bytes: Cell::new(0),
             has_reserve: Cell::new(false),
         };
         Self {
@@ -80,8 +85,23 @@ impl Space {
         is_admitted
     }
 
-    pub fn has_room(&self, directory: &Path, bytes: u64) -> bool {
-        self.volume(directory).allowance_bytes.get() * self.shard_count > bytes as i64
+    pub fn has_room(&self, directory: &Path) -> bool {
+        self.volume(directory).allowance_bytes.get() > 0
+    }
+
+    /// Sets space aside for a new log's folder, if there is any.
+    pub fn admit_folder(&self, directory: &Path) -> bool {
+        let allowance = &self.volume(directory).allowance_bytes;
+        let fits = allowance.get() >= FOLDER_BYTES && !self.is_stalled();
+        allowance.update(|bytes| bytes - if fits { FOLDER_BYTES } else { 0 });
+        fits
+    }
+
+    /// Compaction may borrow half of the margin, since it is what frees a disk of compacted logs.
+    pub fn cleaning_room_bytes(&self, directory: &Path) -> u64 {
+        let volume = self.volume(directory);
+        (volume.allowance_bytes.get().max(0) + volume.borrowable_bytes.get() / self.shard_count)
+            as u64
     }
 
     /// Runs `work` until it no longer fails for a full disk. It must be safe to repeat.
@@ -96,7 +116,7 @@ impl Space {
                         tracing::error!("{error}; writing is paused until there is space");
                     }
                     for volume in &self.volumes {
-                        release_reserve_if_short(&volume.directory).await?;
+                        halve_reserve_if_short(&volume.directory).await?;
                     }
                     time::sleep(RETRY_INTERVAL).await;
                 }
@@ -110,10 +130,6 @@ impl Space {
 
     pub fn is_stalled(&self) -> bool {
         self.stalled.get() > 0
-    }
-
-    pub fn is_giving_up(&self) -> bool {
-        self.gives_up.get()
     }
 
     /// A stop cannot wait for space. What was acknowledged is in the commit log for the next start.
@@ -131,6 +147,10 @@ impl Space {
             let allowance =
                 usable_bytes / self.shard_count - unwritten_before.max(unwritten_bytes()) as i64;
             volume.allowance_bytes.set(allowance);
+            let half_margin = margin_bytes(capacity) as i64 / 2;
+            volume
+                .borrowable_bytes
+                .set((usable_bytes + half_margin).clamp(0, half_margin));
             let was_short = volume.measured_bytes.replace(allowance) <= 0;
             if self.keeps_reserves {
                 volume.look_after(capacity, was_short).await?;
@@ -164,7 +184,7 @@ impl Volume {
         }
         if capacity.free_bytes < margin_bytes(capacity) {
             self.has_reserve.set(false);
-            release_reserve_if_short(&self.directory).await?;
+            halve_reserve_if_short(&self.directory).await?;
         } else if !self.has_reserve.get() && capacity.free_bytes > 2 * margin_bytes(capacity) {
             let made = disk::allocate(
                 &self.directory.join(layout::RESERVE),
@@ -189,14 +209,32 @@ pub async fn run(store: Rc<Store>) -> Result<()> {
             return Ok(());
         }
         this.measure(|| store.resources.unwritten.used()).await?;
+        store.folders.retry_postponed();
     }
 }
 
-/// Gives up a directory's reserve if next to nothing else is free.
+/// Before a start: gives up a directory's whole reserve if next to nothing else is free.
 pub async fn release_reserve_if_short(directory: &Path) -> Result<()> {
     let capacity = disk::capacity(directory).await?;
     if capacity.free_bytes < reserve_bytes(capacity) {
         disk::remove_if_present(&directory.join(layout::RESERVE)).await?;
+    }
+    Ok(())
+}
+
+/// While serving, half is kept for the next start: whatever filled the disk may take the rest too.
+async fn halve_reserve_if_short(directory: &Path) -> Result<()> {
+    let (capacity, path) = (
+        disk::capacity(directory).await?,
+        directory.join(layout::RESERVE),
+    );
+    let half = reserve_bytes(capacity) / 2;
+    if capacity.free_bytes < half
+        && disk::unshared_size(&path)
+            .await
+            .is_ok_and(|size| size > Some(half))
+    {
+        disk::truncate(&path, half).await?;
     }
     Ok(())
 }
@@ -206,5 +244,5 @@ fn margin_bytes(capacity: Capacity) -> u64 {
 }
 
 fn reserve_bytes(capacity: Capacity) -> u64 {
-    margin_bytes(capacity) / 4
+    margin_bytes(capacity) / 2
 }

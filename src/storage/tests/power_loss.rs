@@ -191,6 +191,7 @@ fn random_options(rng: &mut Rng) -> StoreOptions {
         producer_expiry: Duration::from_secs(86_400),
         retention_interval: Duration::from_millis(pick([100, 1000, 60_000]) as u64),
         compaction_backoff: Some(Duration::from_millis(pick([100, 1000, 60_000]) as u64)),
+        abandons_missing: false,
         key_map_bytes: pick([150, 400, KIB]),
     }
 }

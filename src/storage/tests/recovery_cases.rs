@@ -222,7 +222,7 @@ fn a_damaged_round_before_a_later_one_is_corruption() {
 
 #[test]
 fn a_missing_commit_log_file_before_a_later_one_is_corruption() {
-    let scenario = Scenario::killed_after_rounds(20).remove(COMMIT_LOG);
+    let scenario = Scenario::killed_after_rounds(40).remove("/a/commitlog/0/00000000000000065536");
     scenario.is_refused("a round that had been synced is missing");
 }
 
@@ -392,6 +392,67 @@ fn relaxed_flushing_syncs_when_its_timer_is_due() {
         };
         assert_eq!((0..10).map(survivors).any(|end| end < Offset(3)), may_lose);
     }
+}
+
+#[test]
+fn a_damaged_replica_file_takes_its_log_offline() {
+    let scenario = Scenario::killed_after_rounds(3).flip("/a/t-0/replica", 9);
+    scenario.goes_offline();
+    scenario.flip("/a/t-0/replica", 9).recovers(3);
+}
+
+#[test]
+fn a_commit_log_without_its_files_is_refused_unless_it_is_abandoned() {
+    let mut scenario = Scenario::killed_after_rounds(3).remove(COMMIT_LOG);
+    scenario.is_refused("log.dirs.abandon.missing=true");
+    scenario.setup.options.abandons_missing = true;
+    scenario.recovers(0);
+}
+
+#[test]
+fn an_interrupted_swap_is_finished_even_if_an_index_outlived_its_segment() {
+    let scenario = Scenario::stopped_after(22);
+    let second = scenario
+        .simulation
+        .disk()
+        .contents(SECOND_SEGMENT.as_ref())
+        .unwrap();
+    let scenario = scenario
+        .damage(SEGMENT, |bytes| bytes.extend(second))
+        .remove(SECOND_SEGMENT);
+    scenario
+        .rename(
+            SEGMENT,
+            "/a/t-0/00000000000000000000.compacted-00000000000000000020",
+        )
+        .recovers(22);
+}
+
+#[test]
+fn offsets_appended_after_an_adoption_are_checked() {
+    let scenario = Scenario::stopped_after(3);
+    scenario.run(async |_| {
+        let (path, name) = ("/a/t-0".into(), LogName::parse("t-0").unwrap());
+        crate::storage::log::Folder::adopt(path, name, Uuid([7; 16]), Offset(0))
+            .await
+            .unwrap();
+    });
+    let scenario = scenario.live(async |node, log| {
+        append(node, log, 3).await;
+        node.stop().await;
+    });
+    scenario
+        .flip(SEGMENT, 4 * BATCH_BYTES + 7)
+        .live(async |_, log| {
+            let limit = ReadLimit {
+                bytes: 1 << 20,
+                at_least_one: true,
+            };
+            assert_eq!(
+                log.read(Offset(0), limit).await.unwrap().next_offset,
+                Offset(4)
+            );
+        });
 }
 
 #[test]

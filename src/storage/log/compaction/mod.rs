@@ -29,10 +29,10 @@ const PIECE_BYTES: usize = 128 * KIB;
 pub trait Host {
     /// Fails if the pass should be given up; the next begins it again.
     fn check(&self) -> Result<()>;
-    /// Fails unless the disk can take a copy of `bytes`.
-    fn check_room(&self, log: &Log, bytes: u64) -> Result<()>;
-    /// Runs `work` until it no longer fails for a full disk.
-    async fn insist<T>(&self, work: impl AsyncFnMut() -> Result<T>) -> Result<T>;
+    /// How large a copy the log's disk can take.
+    fn room_bytes(&self, log: &Log) -> u64;
+    /// Runs `work` until it no longer fails for a full disk. Any other failure ends the process.
+    async fn insist<T>(&self, work: impl AsyncFnMut() -> Result<T>) -> T;
     fn purge(&self, garbage: PathBuf);
 }
 
@@ -117,7 +117,13 @@ pub async fn compact(
     let mut rewriter = Rewriter::new(log, map, mapped_before, now, plan.policy.tombstone_ms);
     let (before_bytes, mut after_bytes) =
         (spans.iter().map(|span| span.size_bytes).sum::<u64>(), 0);
-    for group in groups(spans, log.policy().segments.segment_bytes) {
+    for group in groups(
+        spans,
+        log.policy()
+            .segments
+            .segment_bytes
+            .min(host.room_bytes(log)),
+    ) {
         after_bytes += rewriter.rewrite(&spans[group], host).await?;
     }
     let next_horizon = rewriter.next_horizon();
@@ -148,7 +154,12 @@ async fn map_keys(
             // Only an imported log has these. Which of them were aborted is not known, and an
             // aborted record must not replace a committed one.
             if header.is_transactional() && header.next_offset() > from {
-                return Ok((map, header.base_offset().max(from)));
+                if header.base_offset() <= from {
+                    let cause =
+                        format!("compaction cannot pass the transactional batch at offset {from}");
+                    return Err(StorageError::unusable(&log.folder.path, cause));
+                }
+                return Ok((map, header.base_offset()));
             }
             let mut full_at = None;
             let note = |record: record::Keyed<'_>| {

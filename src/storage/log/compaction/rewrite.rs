@@ -58,7 +58,6 @@ impl<'a> Rewriter<'a> {
     /// Replaces the segments of `spans` by one, and gives its size.
     pub async fn rewrite(&mut self, spans: &[Span], host: &impl Host) -> Result<u64> {
         let (base, end) = (spans[0].base, spans[spans.len() - 1].end);
-        host.check_room(self.log, spans.iter().map(|span| span.size_bytes).sum())?;
         let path = layout::offset_file(&self.log.folder.path, base, layout::COMPACTING);
         let mut output = Output {
             file: File::open_or_create(&path).await?,
@@ -84,7 +83,7 @@ impl<'a> Rewriter<'a> {
         host: &impl Host,
     ) -> Result<bool> {
         let interval_bytes = self.log.policy().segments.index_interval_bytes;
-        let mut differs = spans.len() > 1;
+        let (mut differs, room_bytes) = (spans.len() > 1, host.room_bytes(self.log));
         for span in spans {
             let mut scan = self.log.scan(span.base, PIECE_BYTES).await?;
             while let Some((header, batch)) = scan.next_batch().await? {
@@ -93,6 +92,9 @@ impl<'a> Rewriter<'a> {
                 output
                     .add(changed.as_deref().unwrap_or(batch), interval_bytes)
                     .await?;
+                if output.segment.size_bytes > room_bytes {
+                    return Err(StorageError::Full);
+                }
                 pause(self.log, host).await?;
             }
         }

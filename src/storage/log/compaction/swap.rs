@@ -34,11 +34,11 @@ pub async fn put_in_place(
     let _editing = log.enter_editing().await?;
     let old = log.state.borrow().spans().into_iter().map(|span| span.base);
     for old in old.filter(|old| (base..end).contains(old)) {
-        host.purge(host.insist(async || remove(folder, old).await).await?);
+        host.purge(host.insist(async || remove(folder, old).await).await);
         log.resources.files.close(log.id(), old);
     }
     host.insist(async || install(folder, &finished, base, &mut segment.indexes).await)
-        .await?;
+        .await;
     log.state
         .borrow_mut()
         .replace_segments(base..end, Some(segment));
@@ -55,7 +55,9 @@ pub async fn finish_interrupted(folder: &Folder, entries: &[disk::Entry]) -> Res
         let finished = layout::compacted_file(&folder.path, base, end);
         let mut indexes = reindex::scan(folder, &finished, base, size_bytes).await?;
         for entry in disk::list(&folder.path).await? {
-            if let Some((old, layout::SEGMENT)) = layout::parse_offset_file(&entry.name)
+            // An index may have outlived its segment.
+            if let Some((old, kind)) = layout::parse_offset_file(&entry.name)
+                && (kind == layout::SEGMENT || layout::INDEXES.contains(&kind))
                 && (base..end).contains(&old)
             {
                 remove(folder, old).await?;
