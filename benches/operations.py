@@ -23,7 +23,10 @@ from rows import GIB, KIB, MIB, BenchmarkError, Load, bench
 ROWS = ("kafka", "1000", "10000", "cleanup")
 LOAD_BEFORE_KILL_S = 3
 EAGER = {"log.retention.check.interval.ms": "100", "log.cleaner.backoff.ms": "100"}
-STEADY = ("produce", "--topic=steady", "--partitions=16", "--batch-bytes=4KiB", "--rate=10000")
+STEADY = (
+    *("produce", "--topic=steady", "--partitions=16"),
+    *("--batch-bytes=4KiB", "--in-flight=64", "--rate=10000"),
+)
 
 
 @contextmanager
@@ -100,7 +103,7 @@ def p99_ms(broker: Broker) -> float:
 
 
 def fill_for_retention(broker: Broker, topic: str) -> tuple[str, Callable[[], bool]]:
-    bench(broker, *Load(topic, 1, MIB, 1).arguments, f"--bytes={4 * GIB}")
+    bench(broker, *Load(topic, 1, MIB, 1).arguments, f"--bytes={2 * GIB}")
     folder = broker.data / f"{topic}-0"
     return "retention.ms=1", lambda: bytes_in(folder) < MIB
 
@@ -133,8 +136,9 @@ def measure(arguments: argparse.Namespace) -> None:
         "1000": ("Corelane, 1,000", Corelane, 1000, []),
         "10000": ("Corelane, 10,000, 1,024 files", Corelane, 10_000, ["prlimit", "--nofile=1024"]),
     }
-    print("| | ready after a stop, s | ready after kill -9, s | resident after a stop, MiB |")
-    print("| --- | ---: | ---: | ---: |")
+    if cases.keys() & set(arguments.rows):
+        print("| | ready after a stop, s | ready after kill -9, s | resident after a stop, MiB |")
+        print("| --- | ---: | ---: | ---: |")
     for name, kind, partitions, launcher in (cases[key] for key in cases if key in arguments.rows):
         with running(kind, arguments.data, launcher) as broker:
             row(name, starts(broker, partitions, arguments.size, arguments.turns))

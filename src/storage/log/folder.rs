@@ -6,25 +6,20 @@
 use std::cell::Cell;
 use std::io::ErrorKind::{DirectoryNotEmpty, NotADirectory};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 
-use crate::runtime::{self, disk, time};
+use crate::runtime::{self, disk};
 use crate::storage::envelope::Format;
 use crate::storage::error::Result;
 use crate::storage::layout::{self, LogId, LogName};
-use crate::types::{MIB, Offset, PartitionId, Timestamp, TopicId, Uuid};
+use crate::types::{Offset, PartitionId, Timestamp, TopicId, Uuid};
 
 const REPLICA: Format = Format {
     name: "replica",
     tag: *b"CLRP",
     version: 1,
 };
-
-/// Freeing a large file's blocks all at once stalls every sync on its file system.
-const SHRINK_STEP_BYTES: u64 = 16 * MIB as u64;
-const SHRINK_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -196,29 +191,4 @@ impl Folder {
     pub async fn retire(&self) -> Result<()> {
         Ok(disk::rename(&self.path, &self.scratch_path()).await?)
     }
-}
-
-/// Removes a scratch folder or a retired segment, gently.
-pub async fn purge(garbage: &Path) -> Result<()> {
-    if garbage
-        .extension()
-        .is_some_and(|extension| extension == layout::REMOVED)
-    {
-        return shrink_and_remove(garbage).await;
-    }
-    for entry in disk::list(garbage).await? {
-        shrink_and_remove(&garbage.join(&entry.name)).await?;
-    }
-    Ok(disk::remove(garbage).await?)
-}
-
-/// A file that has other names, as in a backup made of links, is not ours to shrink.
-async fn shrink_and_remove(path: &Path) -> Result<()> {
-    let mut size_bytes = disk::unshared_size(path).await?.unwrap_or(0);
-    while size_bytes > SHRINK_STEP_BYTES {
-        size_bytes -= SHRINK_STEP_BYTES;
-        disk::truncate(path, size_bytes).await?;
-        time::sleep(SHRINK_PAUSE).await;
-    }
-    Ok(disk::remove(path).await?)
 }

@@ -35,7 +35,7 @@ use self::access::{Access, Editing};
 pub use self::closed::ClosedLog;
 use self::derived::DerivedFiles;
 pub use self::epochs::Epochs;
-pub use self::folder::{Folder, Replica, purge};
+pub use self::folder::{Folder, Replica};
 pub use self::index::{EntryCount, IndexProgress, decode_offset_entry, decode_time_entry};
 pub use self::load::{Findings, load};
 pub use self::policy::Policy;

@@ -10,12 +10,13 @@ use std::rc::Rc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::purge::purge;
 use super::space::Space;
 use super::{Placement, Store, checkpoints};
 use crate::runtime::disk;
 use crate::runtime::sync::Event;
 use crate::storage::error::{Result, StorageError};
-use crate::storage::log::{self, Log, Phase};
+use crate::storage::log::{Log, Phase};
 
 const GROUP_MAX: usize = 64;
 const IN_FLIGHT_MAX: usize = 3;
@@ -202,7 +203,7 @@ pub async fn run_purges(store: Rc<Store>) {
         .is_some()
     {
         let scratch = this.to_purge.borrow_mut().pop_front();
-        match log::purge(&scratch.expect("there is work")).await {
+        match purge(&scratch.expect("there is work"), &store.space).await {
             // A retired segment moves with its folder when that is deleted.
             Err(StorageError::Disk(error)) if error.is_not_found() => {}
             Err(error) => tracing::warn!("deleted files remain: {error}"),

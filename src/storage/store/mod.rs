@@ -12,6 +12,7 @@ mod cleaner;
 mod direct;
 mod folders;
 mod placement;
+mod purge;
 mod rounds;
 mod space;
 mod write_behind;

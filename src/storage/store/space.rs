@@ -44,6 +44,7 @@ struct Volume {
     allowance_bytes: Cell<i64>,
     measured_bytes: Cell<i64>,
     borrowable_bytes: Cell<i64>,
+    is_scarce: Cell<bool>,
     has_reserve: Cell<bool>,
 }
 
@@ -54,6 +55,7 @@ impl Space {
             allowance_bytes: Cell::new(1),
             measured_bytes: Cell::new(1),
             borrowable_bytes: Cell::new(0),
+            is_scarce: Cell::new(false),
             has_reserve: Cell::new(false),
         };
         Self {
@@ -108,8 +110,9 @@ impl Space {
     pub async fn insist<T>(&self, mut work: impl AsyncFnMut() -> Result<T>) -> Result<T> {
         let mut has_stalled = false;
         let result = loop {
+            let is_last_try = has_stalled && self.gives_up.get();
             match work().await {
-                Err(error) if error.is_disk_full() && !(has_stalled && self.gives_up.get()) => {
+                Err(error) if error.is_disk_full() && !is_last_try => {
                     if !std::mem::replace(&mut has_stalled, true)
                         && self.stalled.replace(self.stalled.get() + 1) == 0
                     {
@@ -126,6 +129,11 @@ impl Space {
         self.stalled
             .update(|count| count - usize::from(has_stalled));
         result
+    }
+
+    /// Whether freeing space matters more than latency.
+    pub fn is_scarce(&self) -> bool {
+        self.volumes.iter().any(|volume| volume.is_scarce.get())
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -147,6 +155,9 @@ impl Space {
             let allowance =
                 usable_bytes / self.shard_count - unwritten_before.max(unwritten_bytes()) as i64;
             volume.allowance_bytes.set(allowance);
+            volume
+                .is_scarce
+                .set(allowance <= 0 || capacity.free_bytes < capacity.total_bytes / 8);
             let half_margin = margin_bytes(capacity) as i64 / 2;
             volume
                 .borrowable_bytes

@@ -8,9 +8,10 @@ use siphasher::sip128::SipHasher13;
 use crate::runtime;
 use crate::types::Offset;
 
-/// A hash, and an offset plus one; all zeros if it is free. The kernel then supplies the table's
-/// pages as they are touched, and growing, which would stall the shard, is never needed.
+/// A hash, and an offset plus one; all zeros if it is free.
 type Slot = [u64; 3];
+
+const SLOTS_PER_STEP: usize = 4096;
 
 pub struct KeyMap {
     hasher: SipHasher13,
@@ -20,13 +21,19 @@ pub struct KeyMap {
 }
 
 impl KeyMap {
-    pub fn new(bytes_max: usize, keys_max: usize) -> Self {
+    /// The table never grows, and its pages are touched a few at a time, so as not to stall the shard.
+    pub async fn new(bytes_max: usize, keys_max: usize) -> Self {
         let count = (bytes_max / size_of::<Slot>())
             .min(keys_max.saturating_mul(2))
             .max(2);
+        let mut slots = Vec::with_capacity(count);
+        while slots.len() < count {
+            slots.resize(count.min(slots.len() + SLOTS_PER_STEP), [0; 3]);
+            runtime::yield_if_needed().await;
+        }
         Self {
             hasher: SipHasher13::new_with_keys(runtime::random(), runtime::random()),
-            slots: vec![[0; 3]; count],
+            slots,
             room: count * 3 / 4,
         }
     }

@@ -147,7 +147,7 @@ async fn map_keys(
     host: &impl Host,
 ) -> Result<(KeyMap, Offset)> {
     let end = spans.last().map_or(from, |span| span.end.max(from));
-    let mut map = KeyMap::new(map_bytes, (end - from) as usize);
+    let mut map = KeyMap::new(map_bytes, (end - from) as usize).await;
     for span in spans.iter().filter(|span| span.end > from) {
         let mut scan = log.scan(span.base, PIECE_BYTES).await?;
         while let Some((header, batch)) = scan.next_batch().await? {
