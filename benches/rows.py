@@ -54,6 +54,7 @@ LOADS = {
     "1000": Load("thousand", partitions=1000, batch_bytes=8 * KIB, batches_per_request=100),
 }
 ROWS = (*LOADS, "idle")
+SETTLE_S = 15
 # Small batches and requests, so that the JVM sees its hot paths often for the bytes written.
 WARMUP = Load("warmup", partitions=16, batch_bytes=8 * KIB, batches_per_request=4)
 
@@ -112,8 +113,8 @@ def _bulk(broker: Broker, plan: Plan) -> Figures:
 def _idle(broker: Broker, seconds: float) -> Figures:
     _prime(broker, LOADS["1000"])
     os.sync()
-    # What the last load left to do is not idling.
-    time.sleep(seconds / 2)
+    # What the last load left to do is not idling: Corelane writes its tails within ten seconds.
+    time.sleep(SETTLE_S)
     before = Counters.read(broker.pid, broker.directory)
     time.sleep(seconds)
     used = Counters.read(broker.pid, broker.directory).since(before)
