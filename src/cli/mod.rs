@@ -80,6 +80,7 @@ impl Patience {
 
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
+    crate::runtime::host::begin_with_small_pages();
     let arguments = Arguments::parse();
     let result = match arguments.command {
         Command::Serve(args) => serve::run(args),

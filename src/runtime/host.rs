@@ -50,6 +50,16 @@ fn cgroup_memory_limit_files(membership: &str) -> Vec<PathBuf> {
     files
 }
 
+/// Keeps huge pages out of the memory that the allocator hands out next. Each thread touches a
+/// little of several, which would double what an empty broker holds.
+#[allow(unsafe_code)]
+pub fn begin_with_small_pages() {
+    let probe = Box::new(0_u8);
+    let page = (&raw const *probe).map_addr(|it| it - it % rustix::param::page_size());
+    // SAFETY: this advice changes no contents, whatever is mapped there.
+    unsafe { libc::madvise(page.cast_mut().cast(), 32 << 20, libc::MADV_NOHUGEPAGE) };
+}
+
 /// Makes the allocator keep freed memory for about a minute, not four seconds. Tails fill and
 /// empty in waves, and giving their pages back between two waves cost up to half of a shard's time.
 #[allow(unsafe_code)]
