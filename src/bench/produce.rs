@@ -267,7 +267,7 @@ impl Requests {
             return Ok(None);
         };
         let now = Instant::now();
-        let (records, measured_from) = match run.phase(now) {
+        let (records, measured_from) = match run.phase_of_request(due, now) {
             Phase::Warmup => (self.records_per_request(), None),
             Phase::Measuring => (run.claim(self.records_per_request()), Some(due)),
             Phase::Over => (0, None),

@@ -11,6 +11,7 @@ use super::BenchError;
 use super::report::{Report, Tally, new_histogram};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const CATCH_UP_TIME: Duration = Duration::from_secs(5);
 
 /// A run ends at the first limit that it reaches. The limits count from the end of the warm-up.
 #[derive(Clone, Copy, Debug, Default)]
@@ -125,6 +126,15 @@ impl Run {
         }
     }
 
+    /// A request belongs to the phase in which it was due, so that a stall at the end of a run is
+    /// charged for all that it held up. Only one far behind its schedule is given up.
+    pub fn phase_of_request(&self, due: Instant, now: Instant) -> Phase {
+        match self.deadline {
+            Some(deadline) if now >= deadline + CATCH_UP_TIME => Phase::Over,
+            _ => self.phase(due),
+        }
+    }
+
     pub fn is_past_warmup(&self, now: Instant) -> bool {
         now >= self.measured_from
     }
@@ -233,4 +243,22 @@ fn cpu_time() -> io::Result<Duration> {
     Ok(Duration::from_millis(
         ticks * 1000 / rustix::param::clock_ticks_per_second(),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_that_was_due_before_the_end_is_sent_after_it() {
+        let duration = Duration::from_secs(10);
+        let run = Run::new(Limits {
+            duration: Some(duration),
+            ..Limits::default()
+        });
+        let (due, end) = (run.started + duration / 2, run.started + duration);
+        assert_eq!(run.phase_of_request(due, end), Phase::Measuring);
+        assert_eq!(run.phase_of_request(end, end), Phase::Over);
+        assert_eq!(run.phase_of_request(due, end + CATCH_UP_TIME), Phase::Over);
+    }
 }
