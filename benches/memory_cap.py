@@ -3,10 +3,11 @@
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
+VM = Path("/proc/sys/vm")
 
 
 class MemoryCap:
@@ -20,6 +21,24 @@ class MemoryCap:
             _share_memory_controller(self._parent)
         with self.launcher():
             pass
+
+    @contextmanager
+    def write_back_in_proportion(self) -> Iterator[None]:
+        """Starts write-back as on a host with only this much memory, and restores the settings.
+
+        Version 2 does that by itself. In version 1 the thresholds are shares of the whole host's
+        memory, so a capped process would be written back only once reclaim had stalled it.
+        """
+        ratios = {
+            name: int((VM / f"{name}_ratio").read_text()) for name in ("dirty_background", "dirty")
+        }
+        # A ratio reads as 0 if its threshold is given in bytes, which is then left alone.
+        scaled = {name: ratio for name, ratio in ratios.items() if ratio and self.version == 1}
+        with ExitStack() as stack:
+            for name, ratio in scaled.items():
+                (VM / f"{name}_bytes").write_text(str(self.limit_bytes * ratio // 100))
+                stack.callback((VM / f"{name}_ratio").write_text, str(ratio))
+            yield
 
     @contextmanager
     def launcher(self) -> Iterator[list[str]]:

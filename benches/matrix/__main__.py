@@ -11,6 +11,7 @@ import shlex
 import shutil
 import signal
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from compare import describe_machine, size
@@ -23,7 +24,7 @@ from matrix.store import Store
 from memory_cap import MemoryCap
 from rows import GIB, BenchmarkError
 
-FULL = {"turns": 3, "seconds": 300, "step": 10, "warmup": 40, "ramp": 3}
+FULL = {"turns": 3, "seconds": 300, "step": 10, "warmup": 40, "ramp": 5}
 QUICK = {"turns": 1, "seconds": 8, "step": 3, "warmup": 16, "ramp": 1}
 
 
@@ -109,12 +110,14 @@ def make_plan(arguments: argparse.Namespace) -> Plan:
     )
 
 
-def make_cap(plan: Plan) -> MemoryCap | None:
+def make_cap(plan: Plan, stack: ExitStack) -> MemoryCap | None:
     try:
-        return MemoryCap(plan.memory_bytes)
+        cap = MemoryCap(plan.memory_bytes)
+        stack.enter_context(cap.write_back_in_proportion())
     except OSError as error:
         print(f"No memory cap ({error}): Kafka may write to memory alone.", file=sys.stderr)
         return None
+    return cap
 
 
 def compare(arguments: argparse.Namespace) -> Runner:
@@ -128,9 +131,11 @@ def compare(arguments: argparse.Namespace) -> Runner:
     store = Store.load(arguments.results)
     store.setup |= describe_machine(plan.data)
     file = None if arguments.no_save or arguments.profile else arguments.results
-    runner = Runner(plan, make_cap(plan), store, file, arguments.add, arguments.top_rate)
-    os.sched_setaffinity(0, plan.load_cores)
-    runner.run(jobs, arguments.turns)
+    with ExitStack() as stack:
+        cap = make_cap(plan, stack)
+        runner = Runner(plan, cap, store, file, arguments.add, arguments.top_rate)
+        os.sched_setaffinity(0, plan.load_cores)
+        runner.run(jobs, arguments.turns)
     return runner
 
 

@@ -49,7 +49,7 @@ def _keyed(partitions: int) -> Row:
         f"50 producers, keyed records of 100 B, {batches} x 1 KiB a request",
         _throughput(loads.keyed(partitions)),
         ALL,
-        {100: BOTH, 1000: ALL, 10_000: OURS}.get(partitions, ()),
+        {1000: ALL, 10_000: OURS}.get(partitions, ()),
     )
 
 
@@ -87,7 +87,7 @@ ROWS = (
         )
         for codec in ("lz4", "zstd")
     ),
-    Row("burst", "as `records-1kib`, an eighth of the memory cap", scenarios.burst, KAFKAS, BOTH),
+    Row("burst", "as `records-1kib`, an eighth of the memory cap", scenarios.burst, KAFKAS),
     Row(
         "librdkafka-1kib",
         "one librdkafka producer, keyed records, 16 partitions",
@@ -135,8 +135,6 @@ ROWS = (
         "connections",
         "10,000 idle connections, then `records-1kib` beside them",
         scenarios.idle_connections,
-        BOTH,
-        OURS,
     ),
     *map(_keyed, KEYED_PARTITIONS),
     *(

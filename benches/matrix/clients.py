@@ -1,6 +1,7 @@
 """The rows whose load is a real client: librdkafka, Kafka's perf tools or RocketMQ's client."""
 
 import base64
+import math
 import os
 import re
 import resource
@@ -20,6 +21,8 @@ LIBRDKAFKA_LOAD = Path(__file__).with_name("librdkafka_load.py")
 TOOL_JVM = ("-Xmx1G", "-Xms1G", "-XX:+UseParallelGC")
 # Kafka's tools take no limit of time, so they get what this rate would write within it.
 TOOL_RECORDS_PER_SECOND = 100_000
+# Records a second, which librdkafka can send to Kafka.
+SAME_RATE = 100_000
 # What a record takes in a batch besides its value, about.
 RECORD_OVERHEAD_BYTES, KEY_BYTES = 9, 16
 
@@ -27,12 +30,18 @@ RECORD_OVERHEAD_BYTES, KEY_BYTES = 9, 16
 def librdkafka(partitions: int, record_bytes: int, stage: Stage) -> Parts:
     plan = stage.plan
     primed = stage.create(TOPIC, partitions)
-    limits = (record_bytes, plan.ramp_s, plan.limit_s, plan.size_bytes)
+    limits = (record_bytes, plan.ramp_s, plan.limit_s, plan.size_bytes, math.inf)
     produced = stage.measure("produce", _librdkafka(stage, "produce", *limits))
     consumed = read_back(stage, partitions, primed + produced["records"])
-    # The client makes larger batches for a slower broker, which lowers its CPU per record.
     produced["records_per_batch"] = consumed["records_per_batch"]
-    return {"produce": produced, "consume": consumed}
+    # At full speed each broker gets another rate, and so batches of another size.
+    stage.clear()
+    primed = stage.create(TOPIC, partitions)
+    limits = (record_bytes, plan.ramp_s, plan.step_s, plan.size_bytes, SAME_RATE)
+    paced = stage.measure("same rate", _librdkafka(stage, "produce", *limits))
+    checked = read_back(stage, partitions, primed + paced["records"])
+    paced["records_per_batch"] = checked["records_per_batch"]
+    return {"produce": produced, "same rate": paced, "consume": consumed}
 
 
 def groups(count: int, stage: Stage) -> Parts:

@@ -1,6 +1,6 @@
 """Load from librdkafka, which prints the fields of `corelane bench --json`.
 
-ADDRESS produce TOPIC RECORD_BYTES WARMUP SECONDS BYTES
+ADDRESS produce TOPIC RECORD_BYTES WARMUP SECONDS BYTES RATE
 ADDRESS consume TOPIC GROUPS RECORDS
 """
 
@@ -31,7 +31,13 @@ class Mark:
 
 
 def produce(
-    address: str, topic: str, record_bytes: int, warmup_s: float, limit_s: float, size_bytes: int
+    address: str,
+    topic: str,
+    record_bytes: int,
+    warmup_s: float,
+    limit_s: float,
+    size_bytes: int,
+    rate: float,
 ) -> None:
     """Keyed records, with the client's defaults but for idempotence, which Java's has."""
 
@@ -41,13 +47,18 @@ def produce(
     settings = {"enable.idempotence": True, "delivery.report.only.error": True}
     producer = Producer({"bootstrap.servers": address, "on_delivery": fail, **settings})
     value, send, sent = os.urandom(record_bytes), producer.produce, 0
+    # At a fixed rate, a step is a millisecond: well below the client's linger of five.
+    records_per_step = int(min(RECORDS_PER_STEP, max(1, rate / 1000)))
 
     def send_until(deadline_s: float, records_max: float) -> None:
         nonlocal sent
-        while time.time() < deadline_s and sent < records_max:
+        began_s, before = time.time(), sent
+        while (now_s := time.time()) < deadline_s and sent < records_max:
+            if (early_s := began_s + (sent - before) / rate - now_s) > 0:
+                time.sleep(early_s)
             first = sent % len(KEYS)
             try:
-                for key in KEYS[first : first + RECORDS_PER_STEP]:
+                for key in KEYS[first : first + records_per_step]:
                     send(topic, value, key)
                     sent += 1
             except BufferError:
@@ -92,6 +103,9 @@ def consume(address: str, topic: str, groups: int, records: int) -> None:
                     raise KafkaException(error)
                 count, deadline_s = count + len(messages), time.time() + PATIENCE_S
                 record_bytes = max(record_bytes, len(messages[-1]))
+        reached = sum(each.offset for each in consumer.position(consumer.assignment()))
+        if reached != count:
+            sys.exit(f"{count} records were read, and their offsets add up to {reached}")
         consumer.close()
         return count
 
@@ -116,8 +130,9 @@ def report(start: Mark, end: Mark, record_bytes: int) -> None:
 
 def main() -> None:
     match sys.argv[1:]:
-        case [address, "produce", topic, record_bytes, warmup, seconds, size]:
-            produce(address, topic, int(record_bytes), float(warmup), float(seconds), int(size))
+        case [address, "produce", topic, record_bytes, warmup, seconds, size, rate]:
+            limits = (float(warmup), float(seconds), int(size), float(rate))
+            produce(address, topic, int(record_bytes), *limits)
         case [address, "consume", topic, groups, records]:
             consume(address, topic, int(groups), int(records))
         case _:

@@ -29,9 +29,9 @@ def machine(stage: Stage) -> Parts:
 
 def disk(plan: Plan, reads: bool = True) -> Figures:
     """Writes a new, growing file directly, with an fdatasync after each write, and reads it."""
-    writing = [f"--bs={plan.fio_write_bytes}", "--ioengine=psync", "--fdatasync=1"]
-    writing += ["--fallocate=none", "--create_on_open=1"]
-    reading = ["--bs=1m", "--ioengine=io_uring", "--iodepth=4"]
+    writing = [f"--bs={plan.fio_write_bytes}", "--iodepth=4", "--fdatasync=1"]
+    writing += ["--fallocate=none", "--create_on_open=1", f"--size={plan.size_bytes}"]
+    reading = ["--bs=1m", "--iodepth=16"]
     os.sync()
     with TemporaryDirectory("-fio", dir=plan.data) as directory:
         file = Path(directory) / "file"
@@ -44,8 +44,10 @@ def disk(plan: Plan, reads: bool = True) -> Figures:
 
 def _fio(plan: Plan, file: Path, direction: str, options: list[str]) -> float:
     command = ["fio", "--name=limit", "--output-format=json", f"--filename={file}", "--direct=1"]
-    command += [f"--rw={direction}", f"--size={plan.size_bytes}", *options]
-    with started([*pinned(plan.broker_cores), *command]) as fio:
+    command += [f"--rw={direction}", "--ioengine=io_uring", f"--runtime={plan.limit_s:.0f}"]
+    # Huge pages, which Corelane's buffers have too, make fewer pieces of each request.
+    huge_pages = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"]
+    with started([*huge_pages, *pinned(plan.broker_cores), *command, *options]) as fio:
         return float(report_of(fio)["jobs"][0][direction]["bw_bytes"]) / MIB
 
 

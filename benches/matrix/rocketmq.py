@@ -90,6 +90,11 @@ class RocketMq(Broker):
             "brokerFastFailureEnable": "false",
             "osPageCacheBusyTimeOutMills": PATIENCE_MS,
             "syncFlushTimeout": PATIENCE_MS,
+            # For reading back, which is not measured.
+            "maxTransferCountOnMessageInDisk": "1024",
+            "maxTransferBytesOnMessageInDisk": str(4 << 20),
+            "maxTransferCountOnMessageInMemory": "1024",
+            "maxTransferBytesOnMessageInMemory": str(4 << 20),
             **self.settings,
         }
         main = self._java("org.apache.rocketmq.broker.BrokerStartup", self.jvm_flags, "broker")

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -75,25 +75,26 @@ class Runner:
         return self.top_rate or known.median("50%", "top_rate")
 
     def _keep(self, row: Row, contender: Contender, parts: Parts) -> None:
-        cap = self.cap
-        capped = f"{cap.limit_bytes / GIB:g} GiB, cgroup v{cap.version}" if cap else "none"
-        conditions = self.plan.conditions(contender, capped)
-        for store in (self.store, self.fresh):
-            earlier = store.entry(row.name, contender)
-            is_repeated = bool(self.fresh.entry(row.name, contender).turns)
-            is_pooled = (self.pools or is_repeated) and earlier.conditions == conditions
-            turns = [*(earlier.turns if is_pooled else []), parts]
-            store.put(row.name, contender, Entry(conditions, self.plan.memory_bytes, turns))
-        self.store.setup[contender.program.label] = hosts.version(contender.program)
-        self._save()
+        self._update(row, contender, lambda entry: replace(entry, turns=[*entry.turns, parts]))
 
     def _keep_failure(self, row: Row, contender: Contender, error: Exception) -> None:
         self._say(f"failed: {error}")
         self.failures += 1
         reason = str(error).partition("\n")[0].rpartition(" failed: ")[2]
+        self._update(row, contender, lambda entry: replace(entry, failure=reason))
+
+    def _update(self, row: Row, contender: Contender, change: Callable[[Entry], Entry]) -> None:
+        """A row's first outcome in this run replaces those of earlier runs, unless they pool."""
+        cap = self.cap
+        capped = f"{cap.limit_bytes / GIB:g} GiB, cgroup v{cap.version}" if cap else "none"
+        conditions = self.plan.conditions(contender, capped)
+        is_pooled = self.pools or bool(self.fresh.entry(row.name, contender).conditions)
         for store in (self.store, self.fresh):
             entry = store.entry(row.name, contender)
-            store.put(row.name, contender, replace(entry, failure=reason))
+            if not is_pooled or entry.conditions != conditions:
+                entry = Entry(conditions, self.plan.memory_bytes)
+            store.put(row.name, contender, change(entry))
+        self.store.setup[contender.program.label] = hosts.version(contender.program)
         self._save()
 
     def _save(self) -> None:

@@ -29,6 +29,7 @@ SPARE_CONNECTIONS = 64
 # Corelane writes its tails within ten seconds, which is not idling.
 SETTLE_S = 15
 STARTS = 5
+WATCH_INTERVAL_S = 5
 
 
 def throughput(shape: Shape, stage: Stage) -> Parts:
@@ -57,6 +58,9 @@ def latency(stage: Stage) -> Parts:
     if stage.contender is Contender.KAFKA:
         parts["top"] = stage.measure("top", stage.generator(*load, *_full_load(stage)))
         top_rate = top_rate or parts["top"]["records_per_second"]
+        # So that it begins with as little stored and cached as the others.
+        stage.clear()
+        stage.create(TOPIC, loads.STEADY.partitions)
     if top_rate is None:
         raise BenchmarkError("Kafka's top rate is not known: run its row, or give --top-rate")
     for percent in PERCENTS_OF_TOP_RATE:
@@ -80,7 +84,9 @@ def backlog(stage: Stage) -> Parts:
     before = stage.measure("producers alone", stage.generator(*steady, *quiet))
     with started(stage.generator(*steady, f"--warmup={plan.ramp_s}", duration)) as producers:
         time.sleep(plan.ramp_s)
-        beside = stage.measure("drain beside", stage.generator(*_reading(16), duration))
+        # If the two generators share a core, the producers' clock must not wait for the reader.
+        drain = ["chrt", "--idle", "0", *stage.generator(*_reading(16), duration)]
+        beside = stage.measure("drain beside", drain)
         disturbed = report_of(producers)
     beside["generator_cpu_percent"] += 100 * disturbed["generator_cpu_cores"]
     return {
@@ -98,26 +104,30 @@ def retention(stage: Stage) -> Parts:
     kept_bytes = plan.size_bytes // shape.partitions
     settings = {"retention.bytes": kept_bytes, "segment.bytes": max(MIB, kept_bytes // 4)}
     stage.create(TOPIC, shape.partitions, {key: str(value) for key, value in settings.items()})
-    pace = [f"--rate={RETENTION_RATE}", f"--duration={plan.step_s}", "--read-back"]
-    steps, stored_bytes = [], 0
-    for _ in range(max(1, round(plan.retention_s / plan.step_s))):
-        steps.append(stage.measure("step", stage.generator(*shape.arguments(TOPIC), *pace)))
-        stored_bytes = max(stored_bytes, _stored_bytes(stage.broker.data))
-    written_gib = sum(_each(steps, "gib"))
-    if _stored_bytes(stage.broker.data) / GIB >= written_gib:
-        raise BenchmarkError("retention deleted nothing: run for longer, or with a smaller size")
-    figures = {
-        "minutes": sum(_each(steps, "seconds")) / 60,
-        "written_gib": written_gib,
-        "stored_gib_max": stored_bytes / GIB,
-        "slowest_records_per_second": min(_each(steps, "records_per_second")),
-        "typical_p99_ms": statistics.median(_each(steps, "end_to_end_p99_ms")),
-        "worst_p99_ms": max(_each(steps, "end_to_end_p99_ms")),
-        "broker_cpu_percent": statistics.mean(_each(steps, "broker_cpu_percent")),
-        "halfway_resident_mib": steps[len(steps) // 2]["resident_mib"],
-        "resident_mib": steps[-1]["resident_mib"],
+    pace = [f"--rate={RETENTION_RATE}", f"--duration={plan.retention_s}", "--read-back"]
+    load = stage.generator(*shape.arguments(TOPIC), *pace, f"--warmup={plan.ramp_s}")
+    stored_bytes: list[int] = []
+    resident: list[float] = []
+    began = time.monotonic()
+
+    def watch() -> None:
+        if time.monotonic() - began >= len(resident) * WATCH_INTERVAL_S:
+            stored_bytes.append(_stored_bytes(stage.broker.data))
+            resident.append(stage.resident_mib())
+
+    figures = stage.measure("steady", load, meanwhile=watch)
+    if figures["gib"] * GIB < 2 * plan.size_bytes:
+        raise BenchmarkError("retention had little to delete: run for longer, or at a smaller size")
+    if max(stored_bytes) > 1.5 * plan.size_bytes:
+        raise BenchmarkError(f"retention let the topic grow to {max(stored_bytes) / GIB:.1f} GiB")
+    return {
+        "steady": figures
+        | {
+            "minutes": figures["seconds"] / 60,
+            "stored_gib_max": max(stored_bytes) / GIB,
+            "halfway_resident_mib": resident[len(resident) // 2],
+        }
     }
-    return {"steady": figures}
 
 
 def idle_connections(stage: Stage) -> Parts:

@@ -71,7 +71,11 @@ class Stage:
         return replace(readings[0], wall_s=time.time(), process_cpu_s=cpu_s)
 
     def measure(
-        self, part: str, command: Sequence[str], parse: Callable[[str], Report] = json.loads
+        self,
+        part: str,
+        command: Sequence[str],
+        parse: Callable[[str], Report] = json.loads,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Figures:
         """Runs a load generator, and counts what the brokers used after its warm-up."""
         os.sync()
@@ -80,6 +84,7 @@ class Stage:
             while output is None:
                 output = output_of(process, SAMPLE_INTERVAL_S)
                 samples.append(self.counters())
+                meanwhile()
         report = parse(output)
         used = samples[-1].since(_reading_at(samples, report["measured_from"]))
         rate = f"{report['records_per_second']:,.0f} records/s"
@@ -99,6 +104,7 @@ class Stage:
             "machine_cpu_us_per_record": 1e6 * used.machine_cpu_s / records,
             "broker_cpu_percent": 100 * used.process_cpu_s / seconds,
             "generator_cpu_percent": 100 * report["generator_cpu_cores"],
+            "load_cores_percent": 100 * used.own_cores_cpu_s / used.wall_s,
             "resident_mib": self.resident_mib(),
         }
         if "batches" in report:
@@ -180,6 +186,8 @@ def _reading_at(samples: Sequence[Counters], time_s: float) -> Counters:
             share = (time_s - earlier.wall_s) / gain.wall_s
             return replace(
                 earlier,
+                wall_s=time_s,
+                own_cores_cpu_s=earlier.own_cores_cpu_s + share * gain.own_cores_cpu_s,
                 process_cpu_s=earlier.process_cpu_s + share * gain.process_cpu_s,
                 machine_cpu_s=earlier.machine_cpu_s + share * gain.machine_cpu_s,
             )

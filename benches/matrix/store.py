@@ -17,7 +17,7 @@ class Entry:
     conditions: dict[str, str] = field(default_factory=dict)
     memory_bytes: int = 0
     turns: list[Parts] = field(default_factory=list)
-    # Why the last turn that was tried gave no figures.
+    # Why a turn gave no figures.
     failure: str | None = None
 
     def parts(self) -> list[str]:
@@ -31,7 +31,10 @@ class Entry:
         return statistics.median(values) if values else None
 
     def is_limited_by_generator(self, part: str) -> bool:
-        shares = self.values(part, "generator_cpu_percent")
+        """A JVM's compilers and the kernel's write-back may fill its cores too."""
+        shares = self.values(part, "generator_cpu_percent") + self.values(
+            part, "load_cores_percent"
+        )
         return any(share >= GENERATOR_BUSY_PERCENT for share in shares)
 
 

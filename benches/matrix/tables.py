@@ -48,10 +48,11 @@ TABLES = (
     ),
     Table(
         "Producing",
-        lambda part, _: part in ("produce", "top"),
+        lambda part, _: part in ("produce", "top", "same rate"),
         [
             *RATE,
             ("p99_ms", "p99 ms", False),
+            ("max_ms", "slowest ms", False),
             *CPU,
             ("records_per_batch", "records a batch", False),
             ("gib", "GiB sent", False),
@@ -93,11 +94,13 @@ TABLES = (
         lambda part, _: part == "steady",
         [
             ("minutes", "minutes", False),
-            ("written_gib", "GiB written", False),
+            ("gib", "GiB written", False),
             ("stored_gib_max", "most GiB stored", False),
-            ("slowest_records_per_second", "slowest step, records/s", False),
-            ("typical_p99_ms", "end to end p99 ms, median step", True),
-            ("worst_p99_ms", "worst step", True),
+            ("records_per_second", "records/s", False),
+            ("end_to_end_p50_ms", "end to end p50 ms", False),
+            ("end_to_end_p99_ms", "p99 ms", True),
+            ("end_to_end_p99.9_ms", "p99.9 ms", True),
+            ("end_to_end_max_ms", "slowest ms", False),
             ("broker_cpu_percent", "broker CPU %", False),
             ("halfway_resident_mib", "resident MiB halfway", False),
             ("resident_mib", "at the end", False),
@@ -126,12 +129,12 @@ def figures(store: Store) -> dict[str, str]:
 def notes(store: Store) -> list[str]:
     text = "".join(figures(store).values())
     marks = {
-        GENERATOR_MARK: "The load generator filled a core: the broker may be able to do more.",
+        GENERATOR_MARK: "The load had no CPU to spare: the broker may be able to do more.",
         SHORT_MARK: f"Less than {SIZE_TO_MEMORY_RATIO} times the memory cap was written, which "
         "favours a broker that does not sync.",
     }
     failures = [
-        f"The last turn of {contender.label} at `{row}` failed: {entry.failure}"
+        f"A turn of {contender.label} at `{row}` failed: {entry.failure}"
         for row, contender, entry in _entries(store)
         if entry.failure
     ]
@@ -185,7 +188,7 @@ def _table(store: Store, table: Table) -> str:
         entries = {contender: store.entry(row.name, contender) for contender in ORDER}
         for part in dict.fromkeys(part for entry in entries.values() for part in entry.parts()):
             is_named = table.names_parts and part not in ("produce", "consume")
-            name = f"`{row.name}`" + f", {part}" * (is_named or part == "top")
+            name = f"`{row.name}`" + f", {part}" * (is_named or part in ("top", "same rate"))
             for contender, entry in entries.items():
                 if part in entry.parts() and table.lists(part, entry.turns[-1].get(part, {})):
                     cells = [_cell(entry.values(part, it), wide) for it, _, wide in table.columns]

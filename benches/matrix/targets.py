@@ -15,8 +15,9 @@ SHARE_OF_LIMIT = 0.9
 SHARE_OF_OFFER = 0.95
 
 
-class NotMeasuredError(Exception):
-    pass
+class NoVerdictError(Exception):
+    def __init__(self, reason: str = "not measured") -> None:
+        super().__init__(reason)
 
 
 class Figures:
@@ -26,14 +27,20 @@ class Figures:
         self.store = store
         self.rows: set[str] = set()
         self.marks: set[str] = set()
+        self._conditions: dict[str, str] = {}
 
     def __call__(
         self, row: str, figure: str, who: Contender = OURS, part: str = "produce"
     ) -> float:
         self.rows.add(row)
         entry = self.store.entry(row, who)
+        if entry.failure:
+            raise NoVerdictError("a turn failed")
         if (median := entry.median(part, figure)) is None:
-            raise NotMeasuredError
+            raise NoVerdictError
+        for name, value in entry.conditions.items():
+            if name != "settings" and self._conditions.setdefault(name, value) != value:
+                raise NoVerdictError("not measured alike")
         self.marks.update(marks(entry, part).split())
         return median
 
@@ -57,9 +64,9 @@ class Target:
     judge: Judge
 
 
-def _cpu_share(row: str, most: float) -> Judge:
+def _cpu_share(row: str, most: float, part: str = "produce") -> Judge:
     def judge(read: Figures) -> tuple[str, bool]:
-        ours, theirs = read(row, CPU), read(row, CPU, KAFKA)
+        ours, theirs = read(row, CPU, OURS, part), read(row, CPU, KAFKA, part)
         words = f"{ours / theirs:.0%}: {number(ours)} µs against {number(theirs)}"
         return words, ours <= most * theirs
 
@@ -94,7 +101,7 @@ def _latency(quantile: str, share: float, floor_ms: float) -> Judge:
 
         offered, offered_to_kafka = both("offered")
         if offered != offered_to_kafka:
-            raise NotMeasuredError
+            raise NoVerdictError
         ours, theirs = both(f"end_to_end_{quantile}_ms")
         words = f"{number(ours)} ms against {number(theirs)}, at {number(1.0 * offered)} records/s"
         is_carried = both(RATE)[0] >= SHARE_OF_OFFER * offered
@@ -114,7 +121,7 @@ def _second_shard(row: str, base: str) -> Judge:
     def judge(read: Figures) -> tuple[str, bool]:
         two, one = read(row, CPU), read(base, CPU)
         if not read.store.entry(base, OURS).conditions["cores"].startswith("1 "):
-            raise NotMeasuredError
+            raise NoVerdictError
         return f"{two / one - 1:+.0%}: {number(two)} µs against {number(one)}", two < 1.2 * one
 
     return judge
@@ -130,8 +137,11 @@ def _empty(figure: str, unit: str, most: float) -> Judge:
 
 def _targets() -> Iterator[Target]:
     for load, row in (("1 KiB on 16 partitions", "1kib"), ("100 B on 1,000", "100b")):
-        judge = _cpu_share(f"librdkafka-{row}", 1 / 3)
-        yield Target(f"CPU per record from librdkafka, {load}", "a third of Kafka's", judge)
+        for pace, part in (("at full speed", "produce"), ("at the same rate", "same rate")):
+            measure = f"CPU per record from librdkafka, {load}, {pace}"
+            yield Target(
+                measure, "a third of Kafka's", _cpu_share(f"librdkafka-{row}", 1 / 3, part)
+            )
     yield Target("bulk produce", "90% of fio", _percent_of_fio("bulk", "produce", 90))
     for other, least in ((KAFKA, 2), (SYNCING, 10), (Contender.ROCKETMQ, 2)):
         judge = _times("keyed-1000", other, least)
@@ -164,8 +174,8 @@ def table(store: Store, only_rows: Collection[str] | None = None) -> str:
         try:
             words, is_met = target.judge(read)
             cells = [" ".join([words, *sorted(read.marks)]), "met" if is_met else "**missed**"]
-        except NotMeasuredError:
-            cells = ["", "not measured"]
+        except NoVerdictError as reason:
+            cells = ["", str(reason)]
         if only_rows is None or not read.rows.isdisjoint(only_rows):
             lines.append([target.measure, target.goal, *cells])
     return markdown(["measure", "target", "Corelane", "verdict"], lines)

@@ -76,15 +76,12 @@ public final class Load {
         }
         threads.forEach(Thread::start);
 
-        Thread.sleep((long) (1000 * Double.parseDouble(arguments[9])));
-        long from = System.currentTimeMillis();
-        long deadline = from + (long) (1000 * Double.parseDouble(arguments[10]));
         long recordsMax = Long.parseLong(arguments[11]) / shape.recordBytes;
+        await(arguments[9], recordsMax / 2);
+        long from = System.currentTimeMillis();
         long before = acknowledged.sum();
         Duration cpuBefore = cpuTime();
-        while (System.currentTimeMillis() < deadline && acknowledged.sum() - before < recordsMax) {
-            Thread.sleep(20);
-        }
+        await(arguments[10], before + recordsMax);
         isOver = true;
         for (Thread thread : threads) {
             thread.join();
@@ -102,6 +99,14 @@ public final class Load {
                 rate,
                 rate * shape.recordBytes / (1 << 20),
                 cpuTime().minus(cpuBefore).toMillis() / 1000.0 / seconds);
+    }
+
+    /** Returns after `seconds`, or once so many records have been acknowledged in all. */
+    private void await(String seconds, long records) throws InterruptedException {
+        long deadline = System.currentTimeMillis() + (long) (1000 * Double.parseDouble(seconds));
+        while (System.currentTimeMillis() < deadline && acknowledged.sum() < records) {
+            Thread.sleep(20);
+        }
     }
 
     @SuppressWarnings("deprecation") // Its successor is in the administration tools' jar.

@@ -49,7 +49,7 @@ def test_medians_decide_and_losses_and_failures_are_shown(tmp_path):
     }
     page = report(tmp_path, {"keyed-1000": keyed})
     goals = ("2 times Kafka", "10 times syncing Kafka", "2 times RocketMQ")
-    assert [verdict(page, goal) for goal in goals] == ["met", "missed", "not measured"]
+    assert [verdict(page, goal) for goal in goals] == ["met", "missed", "a turn failed"]
     assert "| Corelane † ‡ | 400 (100-900) |" in page
     assert "RocketMQ at `keyed-1000` failed: no space" in page
     assert (page[:6], page[-6:], "\nold\n" in page) == ("above\n", "below\n", False)
@@ -66,3 +66,13 @@ def test_latency_counts_only_at_the_same_rate_and_if_that_was_carried(tmp_path):
     assert judge(latency(100, 100, 1.1)) == "missed"
     assert judge(latency(100, 50, 0.9)) == "missed"
     assert judge(latency(90, 90, 0.9)) == "not measured"
+
+
+def test_no_verdict_rests_on_a_failed_turn_or_on_unequal_conditions(tmp_path):
+    def judge(**changes):
+        keyed = {"corelane": rates(900.0) | changes, "kafka": rates(200.0)}
+        return verdict(report(tmp_path, {"keyed-1000": keyed}), "2 times Kafka")
+
+    assert judge() == "met"
+    assert judge(failure="records were lost") == "a turn failed"
+    assert judge(conditions={"cores": "2 + 1"}) == "not measured alike"
