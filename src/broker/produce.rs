@@ -144,9 +144,16 @@ fn append<B: Into<GuardedBatch>>(
     acks: Acks,
 ) -> impl Future<Output = Results<Appended>> + use<B> {
     let now = time::wall_clock();
-    let append = |part: Owned<B>| {
-        let (partition, batch) = part?;
-        let GuardedBatch { batch, guard } = batch.into();
+    let batches = Vec::from_iter(
+        batches
+            .into_iter()
+            .map(|part| part.map(|(it, batch)| (it, batch.into()))),
+    );
+    for (partition, GuardedBatch { batch, .. }) in batches.iter().flatten() {
+        partition.log().prefetch(batch.header().producer_id());
+    }
+    let append = |part: Owned<GuardedBatch>| {
+        let (partition, GuardedBatch { batch, guard }) = part?;
         let appended = partition.append(&owner.store, batch, guard, acks != Acks::Leader, now)?;
         Ok((partition, appended))
     };

@@ -249,7 +249,7 @@ settings! {
         /// A partition with this much waiting to be synced writes it straight to its segment,
         /// and not to the commit log first.
         commitlog_bypass_bytes: usize = "commitlog.bypass.bytes",
-            default "524288", Whole(1, INT_MAX);
+            default "262144", Whole(1, INT_MAX);
 
         /// Batches that are in the commit log go to their segment once a partition has this much.
         log_write_behind_bytes: usize = "log.write.behind.bytes",
@@ -261,7 +261,8 @@ settings! {
             default "60000", Whole(1, INT_MAX);
 
         /// A checkpoint saves a partition's indexes and producer state once it has gained this
-        /// much. Recovery reads up to this much of each partition again.
+        /// much, or twice as much if over 1,000 partitions are due at once. Recovery reads up to
+        /// that much of each partition again.
         log_index_checkpoint_bytes: u64 = "log.index.checkpoint.bytes",
             default "1048576", Whole(1, INT_MAX);
 

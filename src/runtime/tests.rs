@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_lite::future::block_on;
 
-use super::disk::{self, BLOCK_BYTES, File, WriteBuffer};
+use super::disk::{self, BLOCK_BYTES, File, WriteBuffer, WriteThrough};
 use super::sim::Simulation;
 use super::{Executor, spawn, time};
 
@@ -155,4 +155,23 @@ fn a_task_may_end_while_another_thread_lets_go_of_its_waker() {
     }));
     assert_eq!(borrower.join().unwrap() as u64, TASKS);
     assert_eq!(sum, (0..TASKS).sum::<u64>());
+}
+
+/// No test can cut a real disk's power, so this asks the kernel what the file was opened for.
+#[test]
+fn a_write_through_file_is_synchronous() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().canonicalize().unwrap().join("file");
+    let executor = Executor::start("test", None).unwrap();
+    let flags = block_on(executor.call(async move || {
+        std::fs::write(&path, "").unwrap();
+        let _file = WriteThrough::open(&path).await.unwrap();
+        let mut open = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let ours = open.find(|fd| fd.path().read_link().is_ok_and(|target| target == path));
+        let facts = Path::new("/proc/self/fdinfo").join(ours.unwrap().file_name());
+        let facts = std::fs::read_to_string(facts).unwrap();
+        let flags = facts.lines().find_map(|line| line.strip_prefix("flags:"));
+        i32::from_str_radix(flags.unwrap().trim(), 8).unwrap()
+    }));
+    assert_eq!(flags & libc::O_DSYNC, libc::O_DSYNC);
 }

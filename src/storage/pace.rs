@@ -2,13 +2,14 @@
 //!
 //! A commit's write queues behind the reads that the disk has been given, and its sync flushes
 //! whatever else was written since the last one. So while producers wait for commits, large reads
-//! go one at a time, and tails are written a little between each commit and the next. Without
-//! commits, both run at full speed.
+//! go one at a time and do not begin during a round, and tails are written a little between each
+//! commit and the next. Without commits, both run at full speed.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_lite::future::or;
 
 use crate::runtime::disk::{self, File};
 use crate::runtime::sync::{Event, Turns};
@@ -21,7 +22,7 @@ const BUSY_TIME: Duration = Duration::from_millis(50);
 /// with any load, and catch up after a burst.
 const CREDIT_BYTES_MIN: usize = 256 * KIB;
 const CREDIT_TO_COMMIT_RATIO: usize = 3;
-/// The credit is renewed after this long even without a commit.
+/// The credit is renewed after this long even without a commit, and a read waits no longer.
 const CREDIT_TIME: Duration = Duration::from_millis(2);
 /// Smaller reads cost more in trips to the disk than in bytes.
 const LARGE_READ_BYTES: usize = 128 * KIB;
@@ -33,6 +34,8 @@ pub struct Pace {
     credited_at: Cell<Instant>,
     credited: Event,
     large_reads: Turns,
+    /// When the round that is at the disk was given to it.
+    round: Cell<Option<Instant>>,
 }
 
 impl Pace {
@@ -43,7 +46,17 @@ impl Pace {
             credited_at: Cell::new(time::now()),
             credited: Event::default(),
             large_reads: Turns::new(1),
+            round: Cell::new(None),
         }
+    }
+
+    pub fn note_round(&self) {
+        self.round.set(Some(time::now()));
+    }
+
+    pub fn note_round_end(&self, bytes: usize) {
+        self.round.set(None);
+        self.note_commit(bytes);
     }
 
     pub fn note_commit(&self, bytes: usize) {
@@ -78,10 +91,20 @@ impl Pace {
 
     pub async fn read(&self, file: &File, position: u64, length: usize) -> disk::Result<Bytes> {
         let _turn = match length > LARGE_READ_BYTES && self.is_busy() {
-            true => Some(self.large_reads.take().await),
+            true => Some(self.turn_to_read().await),
             false => None,
         };
         file.read(position, length).await
+    }
+
+    /// Waits for one round at most, so rounds that follow each other do not starve a reader.
+    async fn turn_to_read(&self) -> impl Sized {
+        let turn = self.large_reads.take().await;
+        if let Some(began) = self.round.get() {
+            let has_ended = self.credited.until(|| self.round.get() != Some(began));
+            or(has_ended, time::sleep_until(began + CREDIT_TIME)).await;
+        }
+        turn
     }
 
     fn is_busy(&self) -> bool {
@@ -100,6 +123,29 @@ mod tests {
     use super::*;
     use crate::runtime::sim::Simulation;
     use crate::types::MIB;
+
+    #[test]
+    fn a_large_read_waits_for_one_round_and_not_for_long() {
+        Simulation::new(0).run(async {
+            let pace = Pace::new();
+            let wait = async || {
+                let began = time::now();
+                drop(pace.turn_to_read().await);
+                time::now() - began
+            };
+            assert_eq!(wait().await, Duration::ZERO);
+            pace.note_round();
+            let next_round = async {
+                time::sleep(CREDIT_TIME / 4).await;
+                pace.note_round_end(KIB);
+                pace.note_round();
+            };
+            let (waited, ()) = futures_lite::future::zip(wait(), next_round).await;
+            assert_eq!(waited, CREDIT_TIME / 4);
+            assert_eq!(wait().await, CREDIT_TIME);
+            assert_eq!(wait().await, Duration::ZERO);
+        });
+    }
 
     #[test]
     fn writes_follow_the_commits_and_never_wait_for_one_that_does_not_come() {

@@ -30,6 +30,10 @@ enum Handle {
     Simulated(sim::OpenFile),
 }
 
+/// A file whose every write is durable when it returns. That takes one request to the kernel
+/// instead of two, and a disk that has FUA need not flush its cache.
+pub struct WriteThrough(File);
+
 /// Bytes being gathered for one [`File::write`].
 pub struct WriteBuffer {
     memory: DmaBuffer,
@@ -42,25 +46,26 @@ pub struct Blocks(Rc<DmaBuffer>);
 impl File {
     /// Opens an existing file for reading and writing.
     pub async fn open(path: &Path) -> Result<Self> {
-        let opened = Self::open_with(path, false).await;
+        let opened = Self::open_with(path, 0).await;
         opened.map_err(DiskError::during("open", path))
     }
 
     /// Opens a file, creating it empty if it is missing.
     pub async fn open_or_create(path: &Path) -> Result<Self> {
-        let opened = Self::open_with(path, true).await;
+        let opened = Self::open_with(path, libc::O_CREAT).await;
         opened.map_err(DiskError::during("create", path))
     }
 
-    async fn open_with(path: &Path, create: bool) -> io::Result<Self> {
+    async fn open_with(path: &Path, flags: i32) -> io::Result<Self> {
         let path = path.to_owned();
         #[cfg(test)]
         if let Some(world) = sim::current() {
+            let create = flags & libc::O_CREAT != 0;
             let handle = Handle::Simulated(world.disk().open(&path, create).await?);
             return Ok(Self { path, handle });
         }
         let mut options = OpenOptions::new();
-        options.read(true).write(true).create(create);
+        options.read(true).write(true).custom_flags(flags);
         let handle = Handle::Real(options.dma_open(&path).await.map_err(plain)?);
         Ok(Self { path, handle })
     }
@@ -113,6 +118,36 @@ impl File {
             };
             metrics::count_sync(time::now() - began);
             synced.map_err(DiskError::during("sync", &self.path))
+        }
+    }
+}
+
+impl WriteThrough {
+    /// Opens an existing file.
+    pub async fn open(path: &Path) -> Result<Self> {
+        let opened = File::open_with(path, libc::O_DSYNC).await;
+        opened.map(Self).map_err(DiskError::during("open", path))
+    }
+
+    /// Like [`File::write`], and makes these blocks durable, with the file's length up to them.
+    /// Earlier writes through a [`File`] may still be lost.
+    #[track_caller]
+    pub fn write_through(
+        &self,
+        position: u64,
+        blocks: &Blocks,
+    ) -> impl Future<Output = Result<()>> {
+        let _site = SyncSite::here(false);
+        async move {
+            let began = time::now();
+            self.0.write(position, blocks).await?;
+            #[cfg(test)]
+            if let Handle::Simulated(file) = &self.0.handle {
+                let synced = file.sync_write(position, blocks.0.as_bytes(), _site).await;
+                synced.map_err(DiskError::during("sync", &self.0.path))?;
+            }
+            metrics::count_sync(time::now() - began);
+            Ok(())
         }
     }
 }

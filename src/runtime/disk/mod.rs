@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-pub use file::{BLOCK_BYTES, Blocks, File, WriteBuffer};
+pub use file::{BLOCK_BYTES, Blocks, File, WriteBuffer, WriteThrough};
 pub(super) use loan::start_taking_back_loans;
 
 use crate::types::Timestamp;

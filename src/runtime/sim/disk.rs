@@ -342,6 +342,16 @@ impl OpenFile {
         room
     }
 
+    /// Makes durable a write that has just completed, and none before it.
+    pub async fn sync_write(&self, position: u64, bytes: &[u8], site: SyncSite) -> io::Result<()> {
+        if self.disk.perform_sync(site).await {
+            let (position, bytes) = (position as usize, bytes.to_vec());
+            let change = FileChange::Write { position, bytes };
+            self.disk.file(self.inode)?.sync_only(&change);
+        }
+        Ok(())
+    }
+
     pub async fn sync(&self, site: SyncSite) -> io::Result<()> {
         let count = self.disk.file(self.inode)?.change_count();
         if self.disk.perform_sync(site).await {

@@ -55,6 +55,10 @@ impl<C: Contents> Cached<C> {
         self.synced_count += newly_synced;
     }
 
+    pub fn sync_only(&mut self, change: &C::Change) {
+        self.durable.apply(change, &mut || true);
+    }
+
     pub fn cut_power(&mut self, rng: &mut Rng) {
         if self.unsynced.is_empty() {
             return;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::format::{Round, RoundBuilder, round_bytes};
 use super::{Place, list_files};
-use crate::runtime::disk::{self, File};
+use crate::runtime::disk::{self, File, WriteThrough};
 use crate::storage::error::Result;
 use crate::storage::layout;
 use crate::storage::log::Amount;
@@ -14,11 +14,30 @@ pub struct Writer {
     files_max: usize,
     /// The first positions of all files, in order. Those of earlier runs come first.
     files: VecDeque<u64>,
-    /// The file that is being written, by its first position.
-    current: (u64, File),
+    current: Current,
     /// Where the last round ended.
     end: u64,
     synced_end: u64,
+    /// Where the last round that was offered for writing ends, even if that failed.
+    tried_end: u64,
+}
+
+/// The file that is being written.
+struct Current {
+    start: u64,
+    file: File,
+    syncing: WriteThrough,
+}
+
+impl Current {
+    async fn new(start: u64, file: File) -> Result<Self> {
+        let syncing = WriteThrough::open(file.path()).await?;
+        Ok(Self {
+            start,
+            file,
+            syncing,
+        })
+    }
 }
 
 impl Writer {
@@ -43,9 +62,10 @@ impl Writer {
             place,
             files_max,
             files,
-            current: (start, first),
+            current: Current::new(start, first).await?,
             end: start,
             synced_end: start,
+            tried_end: start,
         })
     }
 
@@ -77,15 +97,26 @@ impl Writer {
         )
     }
 
-    /// After a failure for a full disk, this can be called again with the same round.
-    pub async fn write(&mut self, round: &Round, replay_from: u64) -> Result<()> {
+    /// After a failure for a full disk, this can be called again with the same round. If
+    /// `will_sync`, it may do the work of the [`Writer::sync`] that follows.
+    pub async fn write(&mut self, round: &Round, replay_from: u64, will_sync: bool) -> Result<()> {
         let start = self.place.file_start(round.position);
-        if self.current.0 != start {
+        if self.current.start != start {
             self.sync().await?;
-            self.current = (start, self.next_file(start, replay_from).await?);
+            self.current = self.next_file(start, replay_from).await?;
         }
-        let (_, file) = &self.current;
-        file.write(round.position - start, &round.blocks).await?;
+        let Current { file, syncing, .. } = &self.current;
+        // The failure may have been that of the sync. Nothing rests on that one: all rounds before
+        // were durable, and this one is written anew. An error that the kernel has kept for the file
+        // is reported by the other descriptor's sync, which stops the process.
+        let is_first_try = std::mem::replace(&mut self.tried_end, round.end) == self.end;
+        let position = round.position - start;
+        if will_sync && is_first_try && self.synced_end == self.end {
+            syncing.write_through(position, &round.blocks).await?;
+            self.synced_end = round.end;
+        } else {
+            file.write(position, &round.blocks).await?;
+        }
         self.end = round.end;
         Ok(())
     }
@@ -93,8 +124,7 @@ impl Writer {
     /// Makes every round so far durable.
     pub async fn sync(&mut self) -> Result<()> {
         if self.synced_end < self.end {
-            let (_, file) = &self.current;
-            file.sync().await?;
+            self.current.file.sync().await?;
             self.synced_end = self.end;
         }
         Ok(())
@@ -108,7 +138,7 @@ impl Writer {
     }
 
     /// An old file is preferred: overwriting its blocks changes no metadata, so syncs are cheaper.
-    async fn next_file(&mut self, start: u64, replay_from: u64) -> Result<File> {
+    async fn next_file(&mut self, start: u64, replay_from: u64) -> Result<Current> {
         let path = self.place.file_path(start);
         if self.has_spare_file(replay_from) {
             disk::rename(
@@ -118,10 +148,10 @@ impl Writer {
             .await?;
             self.files.pop_front();
         }
-        let file = File::open_or_create(&path).await?;
+        let next = Current::new(start, File::open_or_create(&path).await?).await?;
         disk::sync_folder(&self.place.folder).await?;
         self.files.push_back(start);
         assert!(self.files.len() <= self.files_max, "a round waits for room");
-        Ok(file)
+        Ok(next)
     }
 }

@@ -208,6 +208,26 @@ impl Log {
         Ref::filter_map(self.state.borrow(), |state| state.producers.get(id)).ok()
     }
 
+    /// Brings what an append needs into the CPU's cache. With many partitions it is not there, and
+    /// in a loop that does nothing else, the CPU waits for that of several at once.
+    pub fn prefetch(&self, id: ProducerId) {
+        let state = self.state.borrow();
+        let batches = state.producers.get(id).map(|it| {
+            (
+                it.epoch,
+                it.batches.first().copied(),
+                it.batches.last().copied(),
+            )
+        });
+        let active = state.active();
+        std::hint::black_box((
+            batches,
+            active.size_bytes,
+            active.indexes.progress,
+            state.epochs.epoch_at(state.end_offset),
+        ));
+    }
+
     pub fn producers(&self) -> Ref<'_, Producers> {
         Ref::map(self.state.borrow(), |state| &state.producers)
     }

@@ -213,9 +213,7 @@ impl Log {
         rescan_bytes_max: u64,
     ) -> Result<()> {
         let mut checkpoint = self.checkpoint.get();
-        let (end, rescan) = (self.state.borrow().end(), checkpoint.rescan.mark);
-        let is_due =
-            end.segment != rescan.segment || end.position - rescan.position >= rescan_bytes_max;
+        let is_due = self.rescan_bytes() >= rescan_bytes_max;
         let capture = is_due.then(|| derived::Capture::of(&self.state.borrow()));
         self.write(piece_bytes).await?;
         self.sync().await?;
@@ -227,6 +225,15 @@ impl Log {
         }
         self.checkpoint.set(checkpoint);
         Ok(())
+    }
+
+    /// What recovery would read of it. A roll counts as more than any limit.
+    pub(in crate::storage) fn rescan_bytes(&self) -> u64 {
+        let (end, rescan) = (self.state.borrow().end(), self.checkpoint.get().rescan.mark);
+        match end.segment == rescan.segment {
+            true => end.position - rescan.position,
+            false => u64::MAX,
+        }
     }
 
     /// The last checkpoint before a clean stop, which leaves the folder as Kafka would.

@@ -1,11 +1,14 @@
 //! Checkpoints: they bound what recovery must read, and free the commit log's files for reuse.
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::lock::Mutex;
 use futures_util::{StreamExt, stream};
+use rustc_hash::FxHashSet;
 
 use super::Store;
 use super::folders::FolderState;
@@ -17,9 +20,16 @@ use crate::storage::commitlog::{self, Place};
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout::{self, LogId};
 use crate::storage::log::{Log, Phase};
+use crate::storage::pace::Pace;
 
 /// At a stop there is no latency left to protect.
 const IN_FLIGHT_AT_STOP: usize = 32;
+/// How many logs one checkpoint saves the derived files of, at four syncs each. Logs that grow alike
+/// are all due at once, and the commit log would fill before thousands were done.
+const SAVES_MAX: usize = 1000;
+
+/// The longest that a round waits for a checkpoint to gain ground.
+const THROTTLE_TIME: Duration = Duration::from_millis(200);
 
 pub struct Checkpoints {
     path: PathBuf,
@@ -29,12 +39,34 @@ pub struct Checkpoints {
     /// Written past the commit log since the last checkpoint began; recovery reads that too.
     direct_bytes: Cell<u64>,
     wanted: Cell<bool>,
+    progress: Cell<Option<Progress>>,
     /// The logs that cuts are about to leave.
     expected: RefCell<LogCheckpoints>,
     /// Held while logs are checkpointed, and while the file is replaced.
     turn: Mutex<()>,
     file_turn: Mutex<()>,
     changed: Event,
+}
+
+/// How far a checkpoint has come, and how far the rounds may therefore go.
+#[derive(Clone, Copy)]
+struct Progress {
+    /// The end of the commit log when it began, and the room after that.
+    start: u64,
+    room_bytes: u64,
+    steps_done: u64,
+    steps: u64,
+}
+
+/// Of the steps for one log, this many are for writing and syncing it, and one for tidying up.
+const STEPS_TO_ADVANCE: u64 = 3;
+
+impl Progress {
+    /// The rounds get an eighth of the room as a head start, and the rest as the work gets done.
+    fn allows(self, end: u64) -> bool {
+        let done = self.steps_done as f64 / self.steps.max(1) as f64;
+        (end - self.start) as f64 <= self.room_bytes as f64 * (1.0 + 7.0 * done) / 8.0
+    }
 }
 
 impl Checkpoints {
@@ -45,6 +77,7 @@ impl Checkpoints {
             replay_from: Cell::new(start),
             direct_bytes: Cell::new(0),
             wanted: Cell::new(false),
+            progress: Cell::new(None),
             expected: RefCell::default(),
             turn: Mutex::new(()),
             file_turn: Mutex::new(()),
@@ -93,6 +126,24 @@ impl Checkpoints {
         }
     }
 
+    /// Holds a round back a little if the commit log is filling faster than a checkpoint frees it.
+    /// Otherwise it would fill up, and all producers would wait for the rest of the checkpoint.
+    pub async fn throttle(&self, end: u64, pace: &Pace) {
+        let is_allowed = || self.progress.get().is_none_or(|it| it.allows(end));
+        if !is_allowed() {
+            pace.hurry();
+            time::timeout(THROTTLE_TIME, self.changed.until(is_allowed)).await;
+        }
+    }
+
+    fn note_steps(&self, steps: u64) {
+        if let Some(mut progress) = self.progress.get() {
+            progress.steps_done += steps;
+            self.progress.set(Some(progress));
+            self.changed.notify();
+        }
+    }
+
     fn is_half_full(&self, store: &Store) -> bool {
         let used = store.rounds.synced_end() - self.replay_from() + self.direct_bytes.get();
         used >= store.options.commit_log_bytes / 2
@@ -131,7 +182,19 @@ async fn checkpoint(store: &Store) -> Result<()> {
     if changed.is_empty() && replay_from == this.replay_from() {
         return Ok(());
     }
-    advance_to(store, &changed, replay_from).await
+    // The file in which replay starts, and the one being written, may be mostly unused.
+    let file_bytes = store.options.commit_file_bytes;
+    let taken_bytes = replay_from - this.replay_from() + 2 * file_bytes;
+    this.progress.set(Some(Progress {
+        start: replay_from,
+        room_bytes: (store.options.commit_log_bytes.saturating_sub(taken_bytes)).max(file_bytes),
+        steps_done: 0,
+        steps: changed.len() as u64 * (STEPS_TO_ADVANCE + 1),
+    }));
+    let result = advance_to(store, &changed, replay_from).await;
+    this.progress.set(None);
+    this.changed.notify();
+    result
 }
 
 /// Checkpoints only `logs`, which leaves the commit log as it is.
@@ -141,11 +204,31 @@ pub async fn advance(store: &Store, logs: &[Rc<Log>]) -> Result<()> {
 }
 
 async fn advance_to(store: &Store, logs: &[Rc<Log>], replay_from: u64) -> Result<()> {
-    let rescan_bytes_max = store.options.rescan_bytes_max;
-    let advance = async |log: &Log| log.checkpoint(PIECE_BYTES, rescan_bytes_max).await;
+    let sizes = logs.iter().map(|log| (log.rescan_bytes(), log.id()));
+    let (due_bytes, first) = (store.options.rescan_bytes_max, furthest_behind(sizes));
+    let advance = async |log: &Log| {
+        let leeway = if first.contains(&log.id()) { 1 } else { 2 };
+        let result = log.checkpoint(PIECE_BYTES, leeway * due_bytes).await;
+        store.checkpoints.note_steps(STEPS_TO_ADVANCE);
+        result
+    };
     for_each(logs, IN_FLIGHT_MAX, advance).await?;
     write_file(store, replay_from).await?;
-    for_each(logs, 1, Log::settle).await
+    let settle = async |log: &Log| {
+        store.checkpoints.note_steps(1);
+        log.settle().await
+    };
+    for_each(logs, 1, settle).await
+}
+
+/// The logs whose turn it is to be saved, if they are due.
+fn furthest_behind(rescan_bytes: impl Iterator<Item = (u64, LogId)>) -> FxHashSet<LogId> {
+    let mut all = Vec::from_iter(rescan_bytes.map(Reverse));
+    if all.len() > SAVES_MAX {
+        all.select_nth_unstable(SAVES_MAX);
+        all.truncate(SAVES_MAX);
+    }
+    all.into_iter().map(|Reverse((_, id))| id).collect()
 }
 
 /// Stores every log's last checkpoint. Replay never starts earlier than it did.
@@ -208,4 +291,33 @@ async fn for_each(
     outcomes
         .fold(Ok(()), async |so_far, outcome| so_far.and(outcome))
         .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounds_get_the_room_as_a_checkpoint_earns_it() {
+        let after = |steps_done| Progress {
+            start: 1000,
+            room_bytes: 800,
+            steps_done,
+            steps: 10,
+        };
+        for (steps_done, end) in [(0, 1100), (5, 1450), (10, 1800)] {
+            assert!(after(steps_done).allows(end) && !after(steps_done).allows(end + 1));
+        }
+    }
+
+    #[test]
+    fn logs_that_are_due_at_once_are_saved_in_turns() {
+        let mut sizes = [1; 3 * SAVES_MAX];
+        for _ in 0..3 {
+            let turn = furthest_behind(sizes.iter().zip(0..).map(|(&size, id)| (size, LogId(id))));
+            assert_eq!(turn.len(), SAVES_MAX);
+            turn.iter().for_each(|id| sizes[id.0 as usize] = 0);
+        }
+        assert!(sizes.iter().all(|&size| size == 0));
+    }
 }

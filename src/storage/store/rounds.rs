@@ -129,18 +129,19 @@ pub async fn run(store: Rc<Store>, mut commit_log: commitlog::Writer) -> Result<
             .collect();
         let needs_sync = members.iter().any(|log| unsynced.add(log));
         let round = round.finish();
+        store.resources.pace.note_round();
         store
             .space
             .insist(async || {
                 commit_log
-                    .write(&round, store.checkpoints.replay_from())
+                    .write(&round, store.checkpoints.replay_from(), needs_sync)
                     .await
             })
             .await?;
         if needs_sync {
             unsynced.sync(&store, &mut commit_log).await?;
         }
-        store.resources.pace.note_commit(total.bytes);
+        store.resources.pace.note_round_end(total.bytes);
         store.rounds.synced_end.set(commit_log.synced_end());
         for (log, end) in members.iter().zip(ends) {
             log.advance_durable(end);
@@ -199,8 +200,10 @@ async fn wait_for_turn(store: &Store, last_start: Instant) {
         or(rounds.changed.until(|| rounds.is_worthwhile()), interval).await;
     }
     rounds.changed.until(|| rounds.has_work()).await;
+    let pace = &store.resources.pace;
+    store.checkpoints.throttle(rounds.synced_end(), pace).await;
     if store.resources.unwritten.available() == 0 {
-        store.resources.pace.hurry();
+        pace.hurry();
     }
     // Holding back acknowledgements is what slows producers down to the speed of the disk.
     store

@@ -93,6 +93,7 @@ fn count_syncs_in_source(path: &std::path::Path) -> usize {
     let calls = [
         "file.sync()",
         "?.sync()",
+        ".write_through(",
         "disk::sync_",
         "disk::write_synced(",
         "disk::replace_file(",
