@@ -20,6 +20,7 @@ const ORDER: &[&str] = &[
     "controller",
     "client",
     "storage",
+    "security",
     "metadata",
     "protocol",
     "filter",

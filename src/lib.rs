@@ -26,6 +26,7 @@ mod quorum;
 mod record;
 mod replication;
 mod runtime;
+mod security;
 mod server;
 mod storage;
 mod types;

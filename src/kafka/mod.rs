@@ -78,12 +78,14 @@ use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, Reques
 use crate::replication::StreamRequest;
 use crate::runtime::Task;
 use crate::runtime::sync::{Budget, Latch, Share};
+use crate::security::Principal;
 
 /// What the handlers know of one connection.
 pub struct Session {
     broker: Rc<Broker>,
     listener: Arc<str>,
     peer: IpAddr,
+    principal: RefCell<Principal>,
     fetch_session: RefCell<Option<FetchSession>>,
     /// Set when nothing will follow the request being served, which then should not linger.
     pub ending: Latch,
@@ -219,9 +221,14 @@ impl Session {
             broker,
             listener,
             peer,
+            principal: RefCell::new(Principal::anonymous()),
             fetch_session: RefCell::default(),
             ending: Latch::default(),
         }
+    }
+
+    pub fn principal(&self) -> Principal {
+        self.principal.borrow().clone()
     }
 }
 
