@@ -95,8 +95,14 @@ impl Description {
         all
     }
 
+    /// Then its layers say only where it was given.
+    pub fn is_secret(&self) -> bool {
+        self.kind == Kind::Password
+    }
+
     pub fn value(&self) -> Option<&str> {
-        self.layers.first().map(|layer| layer.value.as_str())
+        let in_effect = self.layers.first().filter(|_| !self.is_secret());
+        in_effect.map(|layer| layer.value.as_str())
     }
 
     pub fn source(&self) -> Source {
@@ -108,6 +114,9 @@ impl Description {
         let kind = (setting.kind)();
         if let Some(in_effect) = layers.first_mut() {
             in_effect.value = kind.canonical(&in_effect.value);
+        }
+        if kind == Kind::Password {
+            layers.iter_mut().for_each(|layer| layer.value.clear());
         }
         Self {
             name,

@@ -3,7 +3,7 @@
 //! In these lists, a name that ends in a dot stands for every name that starts with it.
 
 use super::given::Given;
-use super::{ConfigError, Warning, topic};
+use super::{ConfigError, Warning, per_listener, topic};
 
 /// To ignore one of these would leave open what the operator meant to close.
 pub const REFUSED: &[(&str, &[&str])] = &[
@@ -115,7 +115,8 @@ pub const NOT_BUILT: &[&str] = &[
 /// Reviews every given name that is not among `known`.
 pub fn review(given: &Given, known: &[&'static str]) -> Result<Vec<Warning>, ConfigError> {
     let (mut warnings, mut meaningless, mut not_built) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, value, origin) in given.iter().filter(|(name, ..)| !known.contains(name)) {
+    let is_known = |name| known.contains(&name) || per_listener::setting_of(name).is_some();
+    for (name, value, origin) in given.iter().filter(|(name, ..)| !is_known(name)) {
         if let Some(&(feature, _)) = REFUSED.iter().find(|(_, names)| is_among(name, names)) {
             let is_harmless = |&(harmless, with): &(&str, &str)| {
                 name == harmless && value.eq_ignore_ascii_case(with)

@@ -7,12 +7,57 @@ use super::given::Given;
 use super::node::Node;
 
 const PLAINTEXT: &str = "PLAINTEXT";
-const SECURED_PROTOCOLS: [&str; 3] = ["SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SecurityProtocol {
+    #[default]
+    Plaintext,
+    Ssl,
+    SaslPlaintext,
+    SaslSsl,
+}
+
+impl SecurityProtocol {
+    const ALL: [Self; 4] = [
+        Self::Plaintext,
+        Self::Ssl,
+        Self::SaslPlaintext,
+        Self::SaslSsl,
+    ];
+
+    pub fn parse(text: &str) -> Option<Self> {
+        (Self::ALL.into_iter()).find(|protocol| protocol.name().eq_ignore_ascii_case(text))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plaintext => PLAINTEXT,
+            Self::Ssl => "SSL",
+            Self::SaslPlaintext => "SASL_PLAINTEXT",
+            Self::SaslSsl => "SASL_SSL",
+        }
+    }
+
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Ssl | Self::SaslSsl)
+    }
+
+    pub fn has_sasl(self) -> bool {
+        matches!(self, Self::SaslPlaintext | Self::SaslSsl)
+    }
+}
+
+impl std::fmt::Display for SecurityProtocol {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// In upper case.
     pub name: String,
+    pub protocol: SecurityProtocol,
     /// A host name, or an IP address without brackets.
     pub host: String,
     /// With 0 the kernel picks a port.
@@ -92,10 +137,9 @@ pub fn parse_name(text: &str) -> Option<String> {
 }
 
 /// One item of `listener.security.protocol.map`: a listener's name and its protocol.
-pub fn parse_mapping(text: &str) -> Option<(String, String)> {
+pub fn parse_mapping(text: &str) -> Option<(String, SecurityProtocol)> {
     let (name, protocol) = text.split_once(':')?;
-    let (name, protocol) = (parse_name(name.trim())?, parse_name(protocol.trim())?);
-    (protocol == PLAINTEXT || SECURED_PROTOCOLS.contains(&&*protocol)).then_some((name, protocol))
+    parse_name(name.trim()).zip(SecurityProtocol::parse(protocol.trim()))
 }
 
 pub fn resolve(node: &Node, host_name: &str, given: &Given) -> Result<Vec<Listener>, ConfigError> {
@@ -103,11 +147,7 @@ pub fn resolve(node: &Node, host_name: &str, given: &Given) -> Result<Vec<Listen
     let is_bound = |name: &String| bound.iter().any(|listener| listener.name == *name);
     advertised
         .retain(|it| is_bound(&it.name) || !node.controller_listener_names.contains(&it.name));
-    let for_quorum = node.controller_listener_names.iter();
-    let by_default = for_quorum.map(|name| (name.clone(), PLAINTEXT.to_owned()));
-    let by_default = by_default.filter(|(name, _)| !SECURED_PROTOCOLS.contains(&name.as_str()));
-    let protocols = Vec::from_iter(by_default.chain(node.protocols.iter().cloned()));
-    check_bound(&bound, &protocols).map_err(|problem| given.bad_value("listeners", problem))?;
+    check_bound(&bound, node).map_err(|problem| given.bad_value("listeners", problem))?;
     check_advertised(&advertised, &bound)
         .map_err(|problem| given.bad_value("advertised.listeners", problem))?;
 
@@ -121,6 +161,7 @@ pub fn resolve(node: &Node, host_name: &str, given: &Given) -> Result<Vec<Listen
             named => named.host.clone(),
         };
         Listener {
+            protocol: node.protocol_of(&name).expect("it has been checked"),
             name,
             host: if address.host.is_empty() {
                 "0.0.0.0".into()
@@ -135,7 +176,7 @@ pub fn resolve(node: &Node, host_name: &str, given: &Given) -> Result<Vec<Listen
     Ok(bound.into_iter().map(resolve).collect())
 }
 
-fn check_bound(bound: &[NamedAddress], protocols: &[(String, String)]) -> Result<(), String> {
+fn check_bound(bound: &[NamedAddress], node: &Node) -> Result<(), String> {
     check_names_differ(bound)?;
     for (index, NamedAddress { name, address }) in bound.iter().enumerate() {
         if let Some(other) = bound[..index]
@@ -144,20 +185,22 @@ fn check_bound(bound: &[NamedAddress], protocols: &[(String, String)]) -> Result
         {
             return Err(format!("{} and {name} cannot share a port", other.name));
         }
-        let mapped = protocols.iter().rfind(|(mapped, _)| mapped == name);
-        match mapped.map_or(name, |(_, protocol)| protocol).as_str() {
-            PLAINTEXT => {}
-            protocol if SECURED_PROTOCOLS.contains(&protocol) => {
-                return Err(format!(
-                    "the listener {name} uses {protocol}, and Corelane has only {PLAINTEXT} so far"
-                ));
-            }
-            _ => {
-                return Err(format!(
-                    "{name} has no protocol; add {name}:{PLAINTEXT} to \
-                     listener.security.protocol.map"
-                ));
-            }
+        let Some(protocol) = node.protocol_of(name) else {
+            return Err(format!(
+                "{name} has no protocol; add one, such as {name}:{PLAINTEXT}, to \
+                 listener.security.protocol.map"
+            ));
+        };
+        if protocol.has_tls() {
+            return Err(format!(
+                "{name} needs TLS, which Corelane does not have yet"
+            ));
+        }
+
+        if protocol.has_sasl() {
+            return Err(format!(
+                "{name} needs SASL, which Corelane does not have yet"
+            ));
         }
     }
     Ok(())

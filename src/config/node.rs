@@ -5,7 +5,9 @@
 
 use super::ConfigError;
 use super::given::Given;
-use super::listener::{self, Address, Listener, NamedAddress, parse_mapping, parse_name};
+use super::listener::{
+    self, Address, Listener, NamedAddress, SecurityProtocol, parse_mapping, parse_name,
+};
 use super::syntax::{List, NODE_ID, OneOf, Optional, Parsed, Required, Syntax};
 use super::table::settings;
 use crate::types::NodeId;
@@ -53,7 +55,7 @@ settings! {
 
         /// The protocol of each listener whose name is not itself a protocol. It must be
         /// `PLAINTEXT`, which is also the default for a controller listener.
-        protocols: Vec<(String, String)> = "listener.security.protocol.map",
+        protocols: Vec<(String, SecurityProtocol)> = "listener.security.protocol.map",
             default "", List(Parsed(parse_mapping, "NAME:PROTOCOL"));
 
         /// The listener that brokers replicate through. If it is not set, the first that serves
@@ -107,6 +109,14 @@ impl Role {
 }
 
 impl Node {
+    pub fn protocol_of(&self, listener: &str) -> Option<SecurityProtocol> {
+        let mapped = self.protocols.iter().rfind(|(name, _)| name == listener);
+        let is_for_quorum = (self.controller_listener_names.iter()).any(|name| name == listener);
+        (mapped.map(|(_, protocol)| *protocol))
+            .or(SecurityProtocol::parse(listener))
+            .or(is_for_quorum.then_some(SecurityProtocol::Plaintext))
+    }
+
     /// Also gives the listeners that serve clients.
     pub fn role(
         &self,

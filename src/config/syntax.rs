@@ -18,6 +18,7 @@ pub enum Kind {
     Long = 5,
     Double = 6,
     List = 7,
+    Password = 9,
 }
 
 impl Kind {
@@ -28,7 +29,7 @@ impl Kind {
             Self::Int | Self::Long => text.parse().ok().map(|number: i64| number.to_string()),
             Self::Double => text.parse().ok().map(|number: f64| format!("{number:?}")),
             Self::List => Some(Vec::from_iter(text.split(',').map(str::trim)).join(",")),
-            Self::Text => None,
+            Self::Text | Self::Password => None,
         }
         .unwrap_or_else(|| text.into())
     }

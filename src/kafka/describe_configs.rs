@@ -91,7 +91,7 @@ fn described(request: &DescribeConfigsRequest, kind: i8, setting: &Description) 
     let layers = setting.layers.iter().filter(|_| request.include_synonyms);
     let synonyms = layers.map(|layer| ConfigSynonym {
         name: layer.name.into(),
-        value: Some(layer.value.clone()),
+        value: (!setting.is_secret()).then(|| layer.value.clone()),
         source: layer.source as i8,
     });
     DescribedConfig {
@@ -99,7 +99,7 @@ fn described(request: &DescribeConfigsRequest, kind: i8, setting: &Description) 
         value: setting.value().map(String::from),
         read_only: kind == BROKER_RESOURCE && !LiveConfig::can_change(setting.name),
         config_source: setting.source() as i8,
-        is_sensitive: false,
+        is_sensitive: setting.is_secret(),
         synonyms: synonyms.collect(),
         config_type: setting.kind as i8,
         documentation: (request.include_documentation).then(|| setting.meaning.into()),

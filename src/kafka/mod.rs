@@ -70,6 +70,7 @@ use futures_lite::future::or;
 
 use self::fetch_session::FetchSession;
 use crate::broker::Broker;
+use crate::config::SecurityProtocol;
 use crate::coordinator::CoordinatorError;
 use crate::coordinator::group::GroupError;
 use crate::delay::DeliverRequest;
@@ -84,6 +85,7 @@ use crate::security::Principal;
 pub struct Session {
     broker: Rc<Broker>,
     listener: Arc<str>,
+    protocol: SecurityProtocol,
     peer: IpAddr,
     principal: RefCell<Principal>,
     fetch_session: RefCell<Option<FetchSession>>,
@@ -217,7 +219,10 @@ requests! {
 
 impl Session {
     pub fn new(broker: Rc<Broker>, listener: Arc<str>, peer: IpAddr) -> Self {
+        let mut listeners = broker.config().listeners.iter();
+        let found = listeners.find(|it| *it.name == *listener);
         Self {
+            protocol: found.expect("it came through a listener").protocol,
             broker,
             listener,
             peer,
@@ -225,6 +230,10 @@ impl Session {
             fetch_session: RefCell::default(),
             ending: Latch::default(),
         }
+    }
+
+    pub fn protocol(&self) -> SecurityProtocol {
+        self.protocol
     }
 
     pub fn principal(&self) -> Principal {
