@@ -7,6 +7,7 @@
 mod broker;
 mod connections;
 mod consumer;
+mod credentials;
 mod describe;
 #[cfg(test)]
 mod docs;
@@ -15,6 +16,7 @@ mod foreign;
 mod given;
 mod group;
 mod inherited;
+mod jaas;
 mod listener;
 mod live;
 mod node;
@@ -33,6 +35,9 @@ mod topic_defaults;
 pub use broker::Config;
 pub use connections::ConnectionLimits;
 pub use consumer::{Assignor, MigrationPolicy};
+pub use credentials::{
+    Account, Credentials, InvalidCredentials, Location, Mechanism, ScramHash, TokenSource,
+};
 pub use describe::Description;
 pub use error::{ConfigError, Warning};
 pub use group::{GroupConfig, InvalidGroupConfig};

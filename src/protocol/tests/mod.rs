@@ -26,6 +26,8 @@ macro_rules! for_each_api {
             JoinGroupRequest SyncGroupRequest HeartbeatRequest LeaveGroupRequest
             ListGroupsRequest DescribeGroupsRequest DeleteGroupsRequest OffsetDeleteRequest
             DescribeProducersRequest
+            SaslHandshakeRequest SaslAuthenticateRequest
+            DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
             ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest
             DeleteRecordsRequest DescribeConfigsRequest CreatePartitionsRequest
             IncrementalAlterConfigsRequest)

@@ -1,0 +1,94 @@
+//! Gets a token or a set of keys from a file or an issuer. Every call blocks, for a bounded time.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ureq::http::Response;
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+use crate::config::Account;
+use crate::types::MIB;
+
+const BYTES_MAX: u64 = MIB as u64;
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Where distributions keep the authorities that the host trusts.
+const BUNDLES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+];
+
+pub fn read(path: &Path) -> Result<String, String> {
+    text_of(File::open(path).map_err(|error| error.to_string())?)
+}
+
+pub fn get(url: &str) -> Result<String, String> {
+    body_of(agent().get(url).call())
+}
+
+/// OAuth's grant of client credentials.
+pub fn post_credentials(
+    url: &str,
+    client: &Account,
+    scope: Option<&str>,
+) -> Result<String, String> {
+    let pair = BASE64_STANDARD.encode(format!("{}:{}", client.name, client.password.expose()));
+    let form = [("grant_type", "client_credentials")].into_iter();
+    let request = (agent().post(url))
+        .header("Authorization", format!("Basic {pair}"))
+        .header("Accept", "application/json");
+    body_of(request.send_form(form.chain(scope.map(|scope| ("scope", scope)))))
+}
+
+/// It talks only to the address that the operator named: no redirect, and no proxy.
+fn agent() -> Agent {
+    #[allow(
+        deprecated,
+        reason = "the alternative needs more than a C compiler to build"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
+        .root_certs(authorities());
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(PATIENCE))
+        .max_redirects(0)
+        .proxy(None)
+        .user_agent("corelane");
+    config.build().into()
+}
+
+fn authorities() -> RootCerts {
+    let bundle = match std::env::var_os("SSL_CERT_FILE") {
+        Some(path) => std::fs::read(path).ok(),
+        None => BUNDLES.iter().find_map(|path| std::fs::read(path).ok()),
+    };
+    let bundle = bundle.unwrap_or_default();
+    let certificates = ureq::tls::parse_pem(&bundle).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    });
+    RootCerts::new_with_certs(&Vec::from_iter(certificates))
+}
+
+fn body_of(response: Result<Response<Body>, ureq::Error>) -> Result<String, String> {
+    match response.map_err(|error| error.to_string())? {
+        response if response.status().is_success() => text_of(response.into_body().into_reader()),
+        response => Err(format!("the answer has status {}", response.status())),
+    }
+}
+
+fn text_of(source: impl Read) -> Result<String, String> {
+    let mut text = String::new();
+    match source.take(BYTES_MAX + 1).read_to_string(&mut text) {
+        Ok(length) if length as u64 <= BYTES_MAX => Ok(text),
+        Ok(_) => Err(format!("it has more than {BYTES_MAX} bytes")),
+        Err(error) => Err(error.to_string()),
+    }
+}
