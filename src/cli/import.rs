@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
 use super::offline::{self, Result, say};
-use crate::config::TopicDefaults;
+use crate::config::{STANDARD_AUTHORIZER, TopicDefaults};
 use crate::import::{Identity, Plan};
 use crate::runtime::{Executor, disk};
 
@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
     let identity = disk::without_executor(Identity::read(&directories))?;
     let _locks = offline::lock(&directories, !args.dry_run)?;
     let paths = Vec::from_iter(directories.iter().map(|path| path.display().to_string()));
-    let serve = format!(
+    let mut serve = format!(
         "corelane serve --override node.id={} --override log.dirs={}",
         identity.node_id,
         paths.join(",")
@@ -54,6 +54,9 @@ pub fn run(args: Args) -> Result<()> {
     }))?;
     drop(bar);
     describe(identity, &plan);
+    if plan.image.acls().count() > 0 {
+        serve += &format!(" --override authorizer.class.name={STANDARD_AUTHORIZER}");
+    }
     if args.dry_run {
         return Ok(());
     }
@@ -105,6 +108,15 @@ fn describe(identity: Identity, plan: &Plan) {
             plan.kept_for_ever.join("\n  ")
         ));
     }
+    if let count @ 1.. = plan.image.acls().count() {
+        say(format_args!(
+            "{count} ACLs are taken over, and Corelane will not start without an authorizer."
+        ));
+    }
+    say(
+        "Listeners, logins, the authorizer and super.users are in Kafka's server.properties, not in \
+         its data. If Kafka was secured, give Corelane those settings too.",
+    );
     if !plan.losses.is_empty() {
         say(format_args!(
             "This cannot be taken over:\n  {}",

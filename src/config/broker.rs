@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::authorization::{self, Authorization};
 use super::consumer::{self, ASSIGNOR, Assignor, MIGRATION_POLICY, MigrationPolicy};
 use super::given::Given;
 use super::node::{self, Node};
@@ -328,6 +329,7 @@ settings! {
         /// The listeners that serve clients, all plaintext. A broker has at least one.
         pub listeners: Vec<Listener>,
         pub role: Role,
+        pub authorization: Authorization,
         /// As at the start. Those in effect are in [`LiveConfig`](super::LiveConfig).
         pub topic_defaults: TopicDefaults,
         /// The settings as clients are told them, in the order of their names.
@@ -367,6 +369,7 @@ impl Config {
             |setting| given.text_of(setting),
             listeners,
             role,
+            Authorization::load(&given)?,
             topic_defaults,
             described,
         );
@@ -455,6 +458,7 @@ pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS
         .iter()
         .chain(node::SETTINGS)
+        .chain(authorization::SETTINGS)
         .chain(connections::SETTINGS)
         .chain(throttle::SETTINGS)
 }

@@ -95,6 +95,10 @@ fn page() -> String {
             table("setting", node::SETTINGS, false)
         ),
         format!(
+            "## Authorization\n\nSee [ACLs](acls.md).\n\n{}",
+            table("setting", super::authorization::SETTINGS, false)
+        ),
+        format!(
             "## Connections\n\n{CONNECTIONS}\n\n{}",
             table("setting", connections::SETTINGS, false)
         ),

@@ -10,14 +10,7 @@ pub const REFUSED: &[(&str, &[&str])] = &[
     ("TLS", &["ssl."]),
     ("SASL", &["sasl.", "delegation.token.secret.key"]),
     ("authentication", &["security.", "principal.builder.class"]),
-    (
-        "an authorizer",
-        &[
-            "authorizer.",
-            "super.users",
-            "allow.everyone.if.no.acl.found",
-        ],
-    ),
+    ("another authorizer", &["authorizer."]),
     (
         "a policy",
         &[
@@ -30,7 +23,6 @@ pub const REFUSED: &[(&str, &[&str])] = &[
 
 /// Values of refused settings that ask for nothing; so does an empty one.
 const HARMLESS: &[(&str, &str)] = &[
-    ("allow.everyone.if.no.acl.found", "true"),
     ("security.inter.broker.protocol", "PLAINTEXT"),
     ("ssl.client.auth", "none"),
 ];

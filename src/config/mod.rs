@@ -4,6 +4,7 @@
 //! Each setting is declared once, in a table that also yields `docs/configuration.md`. This module
 //! checks values; it does not know what the broker does with them, and opens no port or directory.
 
+mod authorization;
 mod broker;
 mod connections;
 mod consumer;
@@ -32,6 +33,7 @@ mod throttle;
 mod topic;
 mod topic_defaults;
 
+pub use authorization::{Authorization, STANDARD_AUTHORIZER};
 pub use broker::Config;
 pub use connections::ConnectionLimits;
 pub use consumer::{Assignor, MigrationPolicy};
@@ -60,6 +62,13 @@ pub const PARTITIONS_MAX: usize = 200_000;
 
 /// Every change of a source is a change of all its views.
 pub const VIEWS_PER_SOURCE_MAX: usize = 1000;
+
+/// Every node holds all ACLs in memory. Their text is their names, principals and hosts.
+pub const ACLS_MAX: usize = 100_000;
+pub const ACLS_TEXT_BYTES_MAX: usize = 16 * crate::types::MIB;
+pub const ACL_TEXT_BYTES_MAX: usize = 2048;
+/// Kafka's limit on the ACLs that one request creates or deletes.
+pub const ACLS_PER_REQUEST_MAX: usize = 10_000;
 
 /// A group's settings never expire, so these bound their part of the metadata.
 pub const GROUPS_WITH_SETTINGS_MAX: usize = 50_000;

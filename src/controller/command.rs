@@ -4,9 +4,9 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::{
-    Abdicate, AllocateProducerIds, AlterSettings, Attendance, ChangeInSyncSets, CreatePartitions,
-    CreateTopics, Decision, DeleteTopics, DescribeQuorum, DisownReplicas, ElectLeaders, Reassign,
-    RegisterBroker, RemoveNode, StopBroker, Upgrade,
+    Abdicate, AllocateProducerIds, AlterSettings, Attendance, ChangeInSyncSets, CreateAcls,
+    CreatePartitions, CreateTopics, Decision, DeleteAcls, DeleteTopics, DescribeQuorum,
+    DisownReplicas, ElectLeaders, Reassign, RegisterBroker, RemoveNode, StopBroker, Upgrade,
 };
 use crate::config::Config;
 use crate::metadata::Image;
@@ -89,6 +89,8 @@ commands! {
     13 => Reassign,
     14 => Upgrade,
     15 => Abdicate,
+    18 => CreateAcls,
+    19 => DeleteAcls,
 }
 
 impl Refusal {

@@ -101,7 +101,7 @@ fn find<'a>(image: &'a Image, setting: &'static str, name: &str) -> Result<&'a T
 pub fn in_use(image: &Image, doomed: &BTreeSet<TopicId>) -> BTreeMap<TopicId, Arc<Topic>> {
     let mut kept = BTreeMap::new();
     for mut user in image.topics().filter(|it| !doomed.contains(&it.id)) {
-        while let Some(name) = user.view_source().or(user.delay_target())
+        while let Some(name) = user.link()
             && let Some(used) = image.topic_by_name(name)
             && doomed.contains(&used.id)
             && !kept.contains_key(&used.id)

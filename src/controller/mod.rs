@@ -4,6 +4,7 @@
 //! nothing, does no I/O and gets its randomness as an argument. The caller commits the records
 //! before it sends the reply.
 
+mod acls;
 mod adopt;
 mod alter;
 mod brokers;
@@ -25,6 +26,7 @@ mod topics;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use acls::{CreateAcls, DeleteAcls, admit as admit_acl};
 pub use adopt::{AdoptError, FoundLog, adopt_logs};
 pub use alter::NewPartitions;
 pub use brokers::{

@@ -30,6 +30,9 @@ message! {
         /// Whether the settings that no edit names are deleted.
         replaces_all: bool,
         edits: Vec<(String, Edit)>,
+        /// The source or target, empty for none, that the sender's rights were checked for. The
+        /// broker that checked them may not have had the newest metadata.
+        checked_link: Option<String>,
     }
 }
 
@@ -123,7 +126,10 @@ fn alter_topic(image: &Image, config: &Config, name: &str, new: &NewSettings) ->
     let overrides = edited(before, new, || Description::of_topic(&defaults, before))?;
     // Kafka reports a bad value before a missing topic.
     defaults.validate(&overrides).map_err(TopicError::Config)?;
-    let topic = topic.ok_or(TopicError::UnknownName)?;
+    let is_as_checked = |topic: &&Arc<Topic>| {
+        (new.checked_link.as_ref()).is_none_or(|link| link == topic.link().unwrap_or_default())
+    };
+    let topic = topic.filter(is_as_checked).ok_or(TopicError::UnknownName)?;
     let mut altered = Topic {
         overrides,
         ..Topic::clone(topic)

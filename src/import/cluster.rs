@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::{ImportError, refuse};
 use crate::config::Overrides;
+use crate::metadata::{Acl, Operation, PatternType, Permission, ResourceType};
 use crate::protocol::{DecodeError, Version, Wire, message};
 use crate::record::Records;
 use crate::runtime::disk;
@@ -82,6 +84,17 @@ message! {
         next: ProducerId,
     }
 
+    struct AclRecord {
+        id: Uuid,
+        resource_type: ResourceType = ResourceType::Topic,
+        name: String,
+        pattern_type: PatternType = PatternType::Literal,
+        principal: String,
+        host: String,
+        operation: Operation = Operation::All,
+        permission: Permission = Permission::Deny,
+    }
+
     struct ClientQuotaRecord {
         entity: Vec<QuotaEntity>,
         key: String,
@@ -103,7 +116,7 @@ pub struct Cluster {
     /// By the type and the name of the resource. The cluster's defaults are the broker "".
     pub settings: BTreeMap<(i8, String), Overrides>,
     pub next_producer_id: ProducerId,
-    pub acls: BTreeSet<Uuid>,
+    pub acls: BTreeMap<Uuid, Arc<Acl>>,
     /// Each user with the number of a mechanism.
     pub scram_credentials: BTreeSet<(String, u8)>,
     pub quotas: BTreeSet<String>,
@@ -202,7 +215,11 @@ impl Cluster {
             (_, None) => {
                 let version_max = match kind {
                     kind::PARTITION | kind::PARTITION_CHANGE => 2,
-                    kind::TOPIC | kind::CONFIG | kind::REMOVE_TOPIC | kind::PRODUCER_IDS => 0,
+                    kind::ACL
+                    | kind::TOPIC
+                    | kind::CONFIG
+                    | kind::REMOVE_TOPIC
+                    | kind::PRODUCER_IDS => 0,
                     _ => u8::MAX,
                 };
                 if version > version_max {
@@ -272,7 +289,19 @@ impl Cluster {
             kind::PRODUCER_IDS => {
                 self.next_producer_id = ProducerIdsRecord::from_bytes(body, version)?.next;
             }
-            kind::ACL => _ = self.acls.insert(id()?),
+            kind::ACL => {
+                let record = AclRecord::from_bytes(body, version)?;
+                let acl = Acl {
+                    principal: record.principal,
+                    resource_type: record.resource_type,
+                    name: record.name,
+                    pattern_type: record.pattern_type,
+                    host: record.host,
+                    operation: record.operation,
+                    permission: record.permission,
+                };
+                self.acls.insert(record.id, Arc::new(acl));
+            }
             kind::REMOVE_ACL => _ = self.acls.remove(&id()?),
             kind::SCRAM_CREDENTIAL | kind::REMOVE_SCRAM_CREDENTIAL => {
                 let mut decoder = crate::protocol::Decoder::new(body, version);

@@ -18,7 +18,7 @@ use self::cluster::Cluster;
 use self::settings::Settings;
 use crate::config::{Config, ConfigError};
 use crate::controller::{self, FoundLog};
-use crate::metadata::{Image, Record, Topic};
+use crate::metadata::{Acls, Image, Record, Topic};
 use crate::quorum::{self, Quorum, QuorumError};
 use crate::runtime;
 use crate::runtime::disk::{self, DiskError};
@@ -161,6 +161,7 @@ impl Plan {
         }
 
         plan.replay(&[Record::NextProducerId(cluster.next_producer_id)])?;
+        plan.add_acls(&cluster)?;
         for (&id, topic) in &cluster.topics {
             let name: TopicName = topic
                 .name
@@ -235,6 +236,18 @@ impl Plan {
         (self.image.replay(0, records)).map_err(|error| refuse(&self.directories[0], error))
     }
 
+    /// All or none, since the one left out might be one that denies.
+    fn add_acls(&mut self, cluster: &Cluster) -> Result<(), ImportError> {
+        let mut acls = Acls::default();
+        for acl in cluster.acls.values() {
+            controller::admit_acl(&mut acls, acl).map_err(|cause| {
+                let cause = format!("the ACL {acl}: {cause}; remove it with kafka-acls");
+                refuse(&self.directories[0], cause)
+            })?;
+        }
+        self.replay(&Vec::from_iter(acls.iter().cloned().map(Record::Acl)))
+    }
+
     /// Adds a topic that has no partitions yet, and then adopts its logs into it.
     fn add_topic(&mut self, topic: Topic, logs: &[FoundLog]) -> Result<(), ImportError> {
         let (name, mut rng) = (topic.name.clone(), Rng::with_seed(runtime::random()));
@@ -278,6 +291,8 @@ impl Plan {
             .filter(|topic| self.image.topic_by_id(topic.id).is_none());
         let mut records = Vec::from_iter(outdated.map(|topic| Record::RemoveTopic(topic.id)));
         records.extend(self.image.topics().cloned().map(Record::Topic));
+        records.extend(earlier.acls().iter().cloned().map(Record::RemoveAcl));
+        records.extend(self.image.acls().iter().cloned().map(Record::Acl));
         records.push(Record::NextProducerId(
             self.image
                 .next_producer_id()

@@ -70,10 +70,6 @@ impl Settings {
             .iter()
             .filter(|((kind, _), _)| ![TOPIC_RESOURCE, BROKER_RESOURCE].contains(kind));
         let counts = [
-            (
-                "ACLs, so every client may do everything",
-                cluster.acls.len(),
-            ),
             ("SCRAM credentials", cluster.scram_credentials.len()),
             ("client quotas", cluster.quotas.len()),
             (

@@ -1,10 +1,13 @@
 //! AddPartitionsToTxn: all of a transaction's partitions are added, or none.
 
+use std::collections::BTreeSet;
+
 use futures_util::stream::{self, StreamExt};
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::transactions;
 use crate::coordinator::transaction::{Action, Command, PartitionSet, Producer};
+use crate::metadata::Operation;
 use crate::partition::EpochRule;
 use crate::protocol::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
@@ -12,6 +15,7 @@ use crate::protocol::{
     ErrorCode,
 };
 use crate::runtime;
+use crate::security::{Forbidden, Resource};
 use crate::types::PartitionIndex;
 
 const FIRST_WITH_FENCED: i16 = 2;
@@ -20,7 +24,20 @@ const FIRST_FOR_BROKERS: i16 = 4;
 const OVERLAPPING_MAX: usize = 256;
 
 impl Handler for AddPartitionsToTxnRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        if access.version() < FIRST_FOR_BROKERS {
+            return authorize_client(self, access);
+        }
+        let refuse = |forbidden: Forbidden| AddPartitionsToTxnResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access.cluster(Operation::ClusterAction).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let mut response = AddPartitionsToTxnResponse::default();
         if call.version >= FIRST_FOR_BROKERS {
             let results = stream::iter(self.transactions).map(|transaction| add(transaction, call));
@@ -36,6 +53,39 @@ impl Handler for AddPartitionsToTxnRequest {
             response.results_by_topic_v3_and_below = add(transaction, call).await.topic_results;
         }
         call.answer::<Self>(&response)
+    }
+}
+
+/// One topic that may not be written refuses the request, and the others say that it is not them.
+fn authorize_client(
+    request: &AddPartitionsToTxnRequest,
+    access: Access<'_>,
+) -> Result<Whole, AddPartitionsToTxnResponse> {
+    let topics = &request.v3_and_below_topics;
+    let refuse = |code_of: &dyn Fn(&str) -> ErrorCode| {
+        let mut named = PartitionSet::default();
+        for topic in topics {
+            (topic.partitions.iter()).for_each(|&index| named.insert(&topic.name, index));
+        }
+        AddPartitionsToTxnResponse {
+            results_by_topic_v3_and_below: results(&named, |topic, _| code_of(topic)),
+            ..Default::default()
+        }
+    };
+    let id = Resource::transactional_id(&request.v3_and_below_transactional_id);
+    let permit = (access.require(Operation::Write, id)).map_err(|it| refuse(&|_| it.into()))?;
+    let is_refused = |name: &&str| {
+        access
+            .require(Operation::Write, Resource::topic(name))
+            .is_err()
+    };
+    let refused = BTreeSet::from_iter(topics.iter().map(|it| it.name.as_str()).filter(is_refused));
+    match refused.is_empty() {
+        true => Ok(permit),
+        false => Err(refuse(&|topic| match refused.contains(topic) {
+            true => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            false => ErrorCode::OPERATION_NOT_ATTEMPTED,
+        })),
     }
 }
 

@@ -2,10 +2,10 @@
 //! on every shard. The first deletes the settings that it does not name.
 
 use super::config_resource::{self, Named};
-use super::{Call, Handler, Reply, loggers};
+use super::{Access, Call, Handler, Reply, Sifted, Whole, loggers};
 use crate::config::{LiveConfig, Overrides, TopicConfig};
 use crate::controller::{self, AlterSettings, Edit, NewSettings, Refusal, Resource};
-use crate::metadata::Scope;
+use crate::metadata::{Operation, Scope};
 use crate::protocol::{
     AlterConfigsRequest, AlterConfigsResource, AlterConfigsResponse, AlterConfigsResult,
     AlterableConfig, ErrorCode, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
@@ -22,20 +22,36 @@ struct Manner {
 }
 
 impl Handler for IncrementalAlterConfigsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<AlterConfigsResult>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.resources, |it| {
+            require(it.resource_type, &it.resource_name, access)
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let manner = Manner {
             replaces_all: false,
             validate_only: self.validate_only,
         };
         call.answer::<Self>(&IncrementalAlterConfigsResponse {
-            responses: alter(&self.resources, manner, call).await,
+            responses: alter(&self.resources, manner, refusals, call).await,
             ..Default::default()
         })
     }
 }
 
 impl Handler for AlterConfigsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<AlterConfigsResult>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.resources, |it| {
+            require(it.resource_type, &it.resource_name, access)
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let set = |ReplacingConfig { name, value }| AlterableConfig {
             name,
             config_operation: AlterableConfig::SET,
@@ -52,15 +68,45 @@ impl Handler for AlterConfigsRequest {
             validate_only: self.validate_only,
         };
         call.answer::<Self>(&AlterConfigsResponse {
-            responses: alter(&resources, manner, call).await,
+            responses: alter(&resources, manner, refusals, call).await,
             ..Default::default()
         })
     }
 }
 
+fn require(resource_type: i8, name: &str, access: Access<'_>) -> Result<Whole, AlterConfigsResult> {
+    let outcome = access.require(
+        Operation::AlterConfigs,
+        config_resource::guarded_by(resource_type, name),
+    );
+    outcome.map_err(|forbidden| AlterConfigsResult {
+        error_code: forbidden.into(),
+        error_message: Some(forbidden.to_string()),
+        resource_type,
+        resource_name: name.into(),
+    })
+}
+
+/// Checks the right to the source of a view or to the target of a delay topic, and gives what the
+/// controller must find there. `None` if there is nothing to confirm.
+fn checked_link(resource: &Resource, call: Call<'_>) -> Result<Option<String>, Refusal> {
+    let (Resource::Topic(name), true) = (resource, call.access().is_enforced()) else {
+        return Ok(None);
+    };
+    let topics = call.broker.topics();
+    let topic = topics.image().topic_by_name(name);
+    for (setting, value) in topic.iter().flat_map(|topic| &topic.overrides) {
+        call.access().require_link(setting, value)?;
+    }
+    Ok(Some(
+        topic.and_then(|it| it.link()).unwrap_or_default().into(),
+    ))
+}
+
 async fn alter(
     resources: &[AlterConfigsResource],
     manner: Manner,
+    refusals: Sifted<AlterConfigsResult>,
     call: Call<'_>,
 ) -> Vec<AlterConfigsResult> {
     let names = resources
@@ -104,6 +150,7 @@ async fn alter(
             });
         }
     }
+    responses.extend(refusals);
     responses
 }
 
@@ -124,6 +171,7 @@ fn prepare(
             "name a topic; the defaults for all topics are among the broker's settings",
         )),
         Named::Stored(resource) => Ok(Some(NewSettings {
+            checked_link: checked_link(&resource, call)?,
             resource,
             replaces_all: manner.replaces_all,
             edits,

@@ -1,15 +1,28 @@
 //! AlterPartitionReassignments: answered once the moves have begun, not once they are over.
 
 use super::by_partition::{fields, id_of};
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::controller::{Reassign, Refusal};
+use crate::metadata::Operation;
 use crate::protocol::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ReassignablePartition,
     ReassignablePartitionResponse, ReassignableTopic, ReassignableTopicResponse,
 };
+use crate::security::Forbidden;
 
 impl Handler for AlterPartitionReassignmentsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| AlterPartitionReassignmentsResponse {
+            error_code: forbidden.into(),
+            error_message: Some(forbidden.to_string()),
+            ..Default::default()
+        };
+        access.cluster(Operation::Alter).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let mut targets = Vec::new();
         let image = call.broker.topics().image().clone();
         for topic in &self.topics {

@@ -1,6 +1,6 @@
 //! ApiVersions: what this broker serves.
 
-use super::{Call, Handler, Reply, Response};
+use super::{Access, Call, Handler, Reply, Response, Whole};
 use crate::metadata::{FORMAT, Image};
 use crate::protocol::{
     self, ApiKey, ApiVersionsRequest, ApiVersionsResponse, ErrorCode, FORMAT_FEATURE,
@@ -12,7 +12,13 @@ use crate::types::NodeId;
 pub const FIXED_FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
 impl Handler for ApiVersionsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        Ok(access.anyone())
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         call.answer::<Self>(&match check(&self, call) {
             ErrorCode::NONE => describe(call.broker.topics().image()),
             error_code => ApiVersionsResponse {

@@ -3,12 +3,22 @@
 use crate::controller::{Refusal, Resource};
 use crate::metadata::Scope;
 use crate::protocol::{BROKER_LOGGER_RESOURCE, BROKER_RESOURCE, GROUP_RESOURCE, TOPIC_RESOURCE};
+use crate::security;
 use crate::types::NodeId;
 
 pub enum Named {
     Stored(Resource),
     /// This broker's levels of logging, which last until it stops.
     Loggers,
+}
+
+/// What an ACL must name to cover these settings.
+pub fn guarded_by(resource_type: i8, name: &str) -> security::Resource<'_> {
+    match resource_type {
+        TOPIC_RESOURCE => security::Resource::topic(name),
+        GROUP_RESOURCE => security::Resource::group(name),
+        _ => security::Resource::CLUSTER,
+    }
 }
 
 /// Clients send what concerns one broker to that broker, here `node`.

@@ -3,15 +3,30 @@
 use std::collections::BTreeSet;
 
 use super::error;
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Sifted};
 use crate::controller::{CreatePartitions, NewPartitions, Refusal};
+use crate::metadata::Operation;
 use crate::protocol::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsResult,
     CreatePartitionsTopic, ErrorCode,
 };
+use crate::security::Resource;
 
 impl Handler for CreatePartitionsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<CreatePartitionsResult>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.topics, |topic| {
+            let outcome = access.require(Operation::Alter, Resource::topic(&topic.name));
+            outcome.map_err(|forbidden| CreatePartitionsResult {
+                name: topic.name.clone(),
+                error_code: forbidden.into(),
+                error_message: Some(forbidden.to_string()),
+            })
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let names = Vec::from_iter(self.topics.iter().map(|topic| topic.name.clone()));
         let topics = self.topics.into_iter().map(new_partitions).collect();
         let validate_only = self.validate_only;
@@ -19,7 +34,10 @@ impl Handler for CreatePartitionsRequest {
             topics,
             validate_only,
         };
-        let results = call.broker.node.quorum.submit(command).await;
+        let results = match names.is_empty() {
+            true => Ok(Vec::new()),
+            false => call.broker.node.quorum.submit(command).await,
+        };
         let mut seen = BTreeSet::new();
         let outcomes = names.iter().zip(error::outcomes(&results));
         let outcomes = outcomes.filter(|&(name, _)| seen.insert(name));
@@ -38,7 +56,7 @@ impl Handler for CreatePartitionsRequest {
             }
         });
         call.answer::<Self>(&CreatePartitionsResponse {
-            results: results.collect(),
+            results: results.chain(refusals).collect(),
             ..Default::default()
         })
     }

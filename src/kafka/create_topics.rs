@@ -2,25 +2,41 @@
 
 use std::sync::Arc;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Sifted, Whole, error};
 use crate::config::{Description, LiveConfig};
-use crate::controller::NewTopic;
-use crate::metadata::Topic;
+use crate::controller::{NewTopic, Refusal};
+use crate::metadata::{Operation, Topic};
 use crate::protocol::{
     CreatableTopic, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
     CreatedTopicConfig, ErrorCode,
 };
+use crate::security::Resource;
 
 impl Handler for CreateTopicsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<CreatableTopicResult>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.topics, |topic| {
+            require(topic, access).map_err(|it| failed(&topic.name, it.code, &it))
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let names: Vec<String> = self.topics.iter().map(|topic| topic.name.clone()).collect();
         let topics = self.topics.into_iter().map(new_topic).collect();
-        let results = call.broker.create_topics(topics, self.validate_only).await;
+        let results = match names.is_empty() {
+            true => Ok(Vec::new()),
+            false => call.broker.create_topics(topics, self.validate_only).await,
+        };
         let (image, config) = (call.broker.newest_image(), call.broker.node.live_config());
         // With `validate_only`, a source may exist only in this request.
         let source_of = |view: &Topic| {
             let (name, mut created) = (view.view_source()?, results.iter().flatten().flatten());
             (image.topic_by_name(name)).or_else(|| created.find(|it| it.name.as_str() == name))
+        };
+        let may_see_settings = |name| {
+            call.access()
+                .allows(Operation::DescribeConfigs, Resource::topic(name))
         };
         let mut seen = std::collections::HashSet::new();
         let names = names
@@ -30,16 +46,25 @@ impl Handler for CreateTopicsRequest {
         let topics =
             names.map(
                 |(index, name)| match results.as_ref().map(|results| &results[index]) {
+                    Ok(Ok(topic)) if !may_see_settings(name) => created_unseen(topic),
                     Ok(Ok(topic)) => created(topic, source_of(topic), &config),
                     Ok(Err(error)) => failed(name, error.code, error),
                     Err(error) => failed(name, error::code_of_command(*error), error),
                 },
             );
         call.answer::<Self>(&CreateTopicsResponse {
-            topics: topics.collect(),
+            topics: topics.chain(refusals).collect(),
             ..Default::default()
         })
     }
+}
+
+fn require(topic: &CreatableTopic, access: Access<'_>) -> Result<Whole, Refusal> {
+    let permit = access.require_creation(&topic.name)?;
+    for config in &topic.configs {
+        access.require_link(&config.name, config.value.as_deref().unwrap_or_default())?;
+    }
+    Ok(permit)
 }
 
 fn new_topic(topic: CreatableTopic) -> NewTopic {
@@ -82,6 +107,16 @@ fn created(
         replication_factor: (partitions.first())
             .map_or(-1, |it| it.lasting_replicas().len() as i16),
         configs: Some(configs.collect()),
+        ..Default::default()
+    }
+}
+
+fn created_unseen(topic: &Topic) -> CreatableTopicResult {
+    CreatableTopicResult {
+        name: topic.name.to_string(),
+        topic_id: topic.id,
+        error_message: None,
+        topic_config_error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
         ..Default::default()
     }
 }

@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker;
+use crate::metadata::{Operation, ResourceType};
 use crate::partition::PartitionError;
 use crate::protocol::{
     DeleteRecordsPartition, DeleteRecordsPartitionResult, DeleteRecordsRequest,
@@ -13,10 +14,16 @@ use crate::protocol::{
 use crate::types::Offset;
 
 impl Handler for DeleteRecordsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        Ok(access.each(Operation::Delete, ResourceType::Topic))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let topics = call.broker.topics();
         let route = |name: &str, asked: &DeleteRecordsPartition| {
-            let entry = topics.find_by_name(name)?;
+            let entry = permit.topic_by_name(&topics, name, call)?;
             let target = entry.target(asked.partition_index, call.broker.shard_count())?;
             match entry.topic.name.is_internal() {
                 true => Err(PartitionError::InternalTopic),

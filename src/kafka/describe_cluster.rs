@@ -1,14 +1,20 @@
 //! DescribeCluster: the brokers, as the clients of this listener reach them.
 
-use super::metadata::{self, CLUSTER_OPERATIONS};
-use super::{Call, Handler, Reply};
+use super::metadata;
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::protocol::{
     BROKER_ENDPOINTS, CONTROLLER_ENDPOINTS, DescribeClusterBroker, DescribeClusterRequest,
     DescribeClusterResponse, ErrorCode,
 };
 
 impl Handler for DescribeClusterRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        Ok(access.anyone())
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let refuse = |error_code| DescribeClusterResponse {
             error_code,
             error_message: Some("this listener describes only the endpoints of brokers".into()),
@@ -44,7 +50,7 @@ fn describe(request: &DescribeClusterRequest, call: Call<'_>) -> DescribeCluster
         ..Default::default()
     };
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = call.access().cluster_operations();
     }
     response
 }

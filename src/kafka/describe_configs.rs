@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::config_resource::{self, Named};
-use super::{Call, Handler, Reply, loggers};
+use super::{Access, Call, Handler, Reply, Sifted, loggers};
 use crate::broker::Broker;
 use crate::config::{Description, LiveConfig, Source};
 use crate::controller::{Refusal, Resource, TopicError};
-use crate::metadata::Scope;
+use crate::metadata::{Operation, Scope};
 use crate::protocol::{
     BROKER_RESOURCE, ConfigSynonym, DescribeConfigsRequest, DescribeConfigsResource,
     DescribeConfigsResponse, DescribeConfigsResult, DescribedConfig,
@@ -16,7 +16,23 @@ use crate::runtime;
 use crate::types::{NodeId, TopicName};
 
 impl Handler for DescribeConfigsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<DescribeConfigsResult>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.resources, |it| {
+            let resource = config_resource::guarded_by(it.resource_type, &it.resource_name);
+            let outcome = access.require(Operation::DescribeConfigs, resource);
+            outcome.map_err(|forbidden| DescribeConfigsResult {
+                error_code: forbidden.into(),
+                error_message: Some(forbidden.to_string()),
+                resource_type: it.resource_type,
+                resource_name: it.resource_name.clone(),
+                ..Default::default()
+            })
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let mut results = Vec::new();
         // An answer is a thousand times the size of its question, so a repeat gets none.
         let mut seen = BTreeSet::new();
@@ -36,6 +52,7 @@ impl Handler for DescribeConfigsRequest {
             results.push(result);
             runtime::yield_if_needed().await;
         }
+        results.extend(refusals);
         call.answer::<Self>(&DescribeConfigsResponse {
             results,
             ..Default::default()

@@ -1,30 +1,43 @@
 //! DescribeGroups: classic groups. Each is answered once, so that a small request cannot ask for a
 //! huge answer.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Sifted, error};
 use crate::broker::groups;
 use crate::coordinator::group::{Description, GroupError, MemberDescription};
+use crate::metadata::Operation;
 use crate::protocol::{
     DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup, DescribedGroupMember,
 };
+use crate::security::Resource;
 
 const FIRST_WITH_GROUP_ID_NOT_FOUND: i16 = 6;
-/// Read, Delete, Describe, DescribeConfigs and AlterConfigs: all that can be done to a group.
-pub const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 impl Handler for DescribeGroupsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<DescribedGroup>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.groups, |id| {
+            let outcome = access.require(Operation::Describe, Resource::group(id));
+            outcome.map_err(|forbidden| DescribedGroup {
+                group_id: id.clone(),
+                error_code: forbidden.into(),
+                ..Default::default()
+            })
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let find = async |id| groups::describe_classic(call.broker, id).await;
         let found = groups::for_each(self.groups, find).await;
         let answer = |(group_id, found): (String, Result<Description, GroupError>)| {
             let mut group = found.map_or_else(|error| refuse(&error, call.version), describe);
             if self.include_authorized_operations && !group.error_code.is_error() {
-                group.authorized_operations = GROUP_OPERATIONS;
+                group.authorized_operations = call.access().operations(Resource::group(&group_id));
             }
             DescribedGroup { group_id, ..group }
         };
         call.answer::<Self>(&DescribeGroupsResponse {
-            groups: found.into_iter().map(answer).collect(),
+            groups: found.into_iter().map(answer).chain(refusals).collect(),
             ..Default::default()
         })
     }

@@ -2,16 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::broker::{self, DirectoryUsage};
+use crate::metadata::Operation;
 use crate::protocol::{
     DescribeLogDirsPartition, DescribeLogDirsRequest, DescribeLogDirsResponse,
     DescribeLogDirsResult, DescribeLogDirsTopic, ErrorCode,
 };
+use crate::security::Forbidden;
 use crate::types::PartitionIndex;
 
 impl Handler for DescribeLogDirsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| DescribeLogDirsResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access.cluster(Operation::Describe).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let named = self.topics.iter().flatten().flat_map(|topic| {
             (topic.partitions.iter()).map(|&index| (topic.topic.as_str(), index))
         });

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker;
+use crate::metadata::{Operation, ResourceType};
 use crate::partition::PartitionError;
 use crate::protocol::{
     ActiveProducer, DescribeProducersPartitionResult, DescribeProducersRequest,
@@ -13,10 +14,16 @@ use crate::storage::Producer;
 use crate::types::{Offset, PartitionIndex, ProducerId, Sequence, TopicName};
 
 impl Handler for DescribeProducersRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        Ok(access.each(Operation::Read, ResourceType::Topic))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let topics = call.broker.topics();
         let route = |name: &str, index| {
-            let entry = topics.find_by_name(name)?;
+            let entry = permit.topic_by_name(&topics, name, call)?;
             Ok((entry.target(index, call.broker.shard_count())?, ()))
         };
         // Each partition is described once, or a small request could have a vast answer.

@@ -1,19 +1,32 @@
 //! DescribeQuorum: the quorum as its leader sees it. Learners are what Kafka calls observers.
 
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::controller::{Attendance, DescribeQuorum, MemberAttendance, Refusal};
+use crate::metadata::Operation;
 use crate::protocol::{
     DescribeQuorumRequest, DescribeQuorumResponse, ErrorCode, METADATA_TOPIC, QuorumListener,
     QuorumNode, QuorumPartition, QuorumReplica, QuorumTopic,
 };
 use crate::runtime;
+use crate::security::Forbidden;
 use crate::types::{PartitionIndex, Uuid};
 
 /// A broker is not told what the controllers call their listener. Kafka's examples use this name.
 const LISTENER_NAME: &str = "CONTROLLER";
 
 impl Handler for DescribeQuorumRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| DescribeQuorumResponse {
+            error_code: forbidden.into(),
+            error_message: Some(forbidden.to_string()),
+            ..Default::default()
+        };
+        access.cluster(Operation::Describe).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let is_about_metadata = matches!(&self.topics[..], [topic]
             if topic.topic_name == METADATA_TOPIC
                 && matches!(&topic.partitions[..], [it] if it.partition_index == PartitionIndex(0)));

@@ -2,17 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::metadata::{self, TOPIC_OPERATIONS};
-use super::{Call, Handler, Reply};
-use crate::metadata::{Image, Topic};
+use super::metadata::{self};
+use super::{Access, Call, Each, Handler, Reply};
+use crate::metadata::{Image, Operation, ResourceType, Topic};
 use crate::protocol::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, DescribedPartition,
     DescribedTopic, ErrorCode, PartitionCursor,
 };
+use crate::security::Resource;
 use crate::types::{PartitionIndex, TopicName};
 
 impl Handler for DescribeTopicPartitionsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        Ok(access.each(Operation::Describe, ResourceType::Topic))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let named = BTreeSet::from_iter(self.topics.iter().map(|topic| topic.name.as_str()));
         let is_invalid = |cursor: &PartitionCursor| {
             cursor.partition_index.0 < 0
@@ -33,16 +40,29 @@ impl Handler for DescribeTopicPartitionsRequest {
         let limit = limit.clamp(1, call.broker.config().max_request_partition_size_limit);
         let (topics, start) = (call.broker.topics(), self.cursor.unwrap_or_default());
         let (image, listener) = (topics.image(), &call.session.listener);
-        call.answer::<Self>(&match named.is_empty() {
-            true => page(
+        let is_due = |name: &&str| *name >= start.topic_name.as_str();
+        let mut names = Vec::from_iter(named.iter().copied().filter(is_due));
+        let check =
+            |name: &&str| (permit.require(name, call)).map_err(|it| failed(name, it.into()));
+        let refusals = call.access().sift(&mut names, check);
+        let mut response = if named.is_empty() {
+            let all = image.topics().map(|it| it.name.as_str()).filter(is_due);
+            page(
                 image,
                 listener,
-                image.topics().map(|it| it.name.as_str()),
+                all.filter(|it| permit.shows(it, call)),
                 &start,
                 limit,
-            ),
-            false => page(image, listener, named.into_iter(), &start, limit),
-        })
+            )
+        } else {
+            page(image, listener, names.into_iter(), &start, limit)
+        };
+        for topic in &mut response.topics {
+            let resource = Resource::topic(topic.name.as_deref().unwrap_or_default());
+            topic.topic_authorized_operations = call.access().operations(resource);
+        }
+        response.topics.extend(refusals);
+        call.answer::<Self>(&response)
     }
 }
 
@@ -54,7 +74,7 @@ fn page<'a>(
     mut room: usize,
 ) -> DescribeTopicPartitionsResponse {
     let mut response = DescribeTopicPartitionsResponse::default();
-    for name in names.skip_while(|name| *name < start.topic_name.as_str()) {
+    for name in names {
         let cursor = |index: usize| PartitionCursor {
             topic_name: name.into(),
             partition_index: PartitionIndex(index as i32),
@@ -114,7 +134,7 @@ fn describe(
         topic_id: topic.id,
         is_internal: topic.name.is_internal(),
         partitions: partitions.collect(),
-        topic_authorized_operations: TOPIC_OPERATIONS,
+        ..Default::default()
     }
 }
 
@@ -125,7 +145,6 @@ fn missing(name: &str) -> DescribedTopic {
     };
     DescribedTopic {
         is_internal,
-        topic_authorized_operations: TOPIC_OPERATIONS,
         ..failed(name, error_code)
     }
 }

@@ -1,16 +1,33 @@
 //! ElectLeaders: preferred or unclean elections, for the partitions named or for all that need one.
 
 use super::by_partition::{fields, id_of};
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::controller::{ElectLeaders, Refusal};
-use crate::metadata::Image;
+use crate::metadata::{Image, Operation};
 use crate::protocol::{
     ElectLeadersRequest, ElectLeadersResponse, ElectLeadersTopic, ErrorCode, PREFERRED_ELECTION,
     PartitionElection, TopicElections, UNCLEAN_ELECTION,
 };
+use crate::security::Forbidden;
 
 impl Handler for ElectLeadersRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| ElectLeadersResponse {
+            error_code: forbidden.into(),
+            replica_election_results: Vec::from_iter(
+                self.topic_partitions
+                    .iter()
+                    .flatten()
+                    .map(|topic| refused(topic, forbidden)),
+            ),
+            ..Default::default()
+        };
+        access.cluster(Operation::Alter).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let image = call.broker.topics().image().clone();
         let is_for_all = self.topic_partitions.is_none();
         let topics = self.topic_partitions.unwrap_or_else(|| all(&image));
@@ -66,6 +83,18 @@ impl Handler for ElectLeadersRequest {
             replica_election_results: results,
             ..Default::default()
         })
+    }
+}
+
+fn refused(topic: &ElectLeadersTopic, forbidden: Forbidden) -> TopicElections {
+    let refuse = |&partition_id| PartitionElection {
+        partition_id,
+        error_code: forbidden.into(),
+        error_message: None,
+    };
+    TopicElections {
+        topic: topic.topic.clone(),
+        partition_result: topic.partitions.iter().map(refuse).collect(),
     }
 }
 

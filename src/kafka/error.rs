@@ -14,6 +14,7 @@ use crate::types::LeaderEpoch;
 pub fn code_of(error: &PartitionError) -> ErrorCode {
     match error {
         PartitionError::Unknown => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        PartitionError::Forbidden => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
         PartitionError::NotLeader => ErrorCode::NOT_LEADER_OR_FOLLOWER,
         PartitionError::CatchingUp | PartitionError::StillSearching => {
             ErrorCode::OFFSET_NOT_AVAILABLE
@@ -39,7 +40,9 @@ pub fn code_of(error: &PartitionError) -> ErrorCode {
             TransactionError::ProducerFenced { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             TransactionError::CoordinatorFenced { .. } => ErrorCode::TRANSACTION_COORDINATOR_FENCED,
         },
-        PartitionError::NoTransactionalId => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        PartitionError::NoTransactionalId | PartitionError::ForbiddenTransaction => {
+            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+        }
         PartitionError::InvalidAcks(_) => ErrorCode::INVALID_REQUIRED_ACKS,
         PartitionError::NotEnoughReplicas { .. } => ErrorCode::NOT_ENOUGH_REPLICAS,
         PartitionError::Sequence { cause, .. } => match cause {

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use super::fetch_session::{FetchSession, Key};
 use super::leader_hints::LeaderHints;
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::{self, FetchLimits, Read, ReadRequest, Routed, TopicKey};
+use crate::metadata::{Operation, ResourceType};
 use crate::partition::{PartitionError, ReadPosition};
 use crate::protocol::{
     AbortedTransaction, Chunks, DivergingEpoch, ErrorCode, FetchPartition, FetchPartitionResponse,
     FetchRequest, FetchResponse, FetchTopicResponse, Request,
 };
 use crate::runtime::sync::Share;
+use crate::security::Forbidden;
 use crate::storage;
 use crate::types::TopicName;
 use crate::types::{Isolation, LeaderEpoch, NodeId, Offset, TopicId};
@@ -29,7 +31,21 @@ impl Handler for FetchRequest {
     /// Earlier versions expect the old message formats.
     const SERVED: RangeInclusive<i16> = 4..=*Self::VERSIONS.end();
 
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Result<Each, Forbidden>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        let permit = access.each(Operation::Read, ResourceType::Topic);
+        // A refusal is given for each partition of the session, which only `serve` knows.
+        Ok(
+            match self.replica_id.max(self.replica_state.replica_id) > NodeId::NONE {
+                true => (access.cluster(Operation::ClusterAction))
+                    .map(|_| permit.unless_on_cluster(Operation::ClusterAction, access)),
+                false => Ok(permit),
+            },
+        )
+    }
+
+    async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply {
         let limits = FetchLimits {
             bytes_min: at_least_zero(self.min_bytes),
             bytes_max: at_least_zero(self.max_bytes).min(call.broker.config().fetch_max_bytes),
@@ -47,7 +63,12 @@ impl Handler for FetchRequest {
                 });
             }
         };
-        let (reads, _memory) = read(route(&session, replica, call), limits, call).await;
+        let checked_at = call.broker.topics().image().version();
+        let (mut reads, _memory) =
+            read(route(&session, replica, &permit, call), limits, call).await;
+        if call.access().is_enforced() && call.broker.topics().image().version() != checked_at {
+            withhold_revoked(&mut reads, route(&session, replica, &permit, call));
+        }
         let mut response = FetchResponse {
             session_id: session.id(),
             ..Default::default()
@@ -123,11 +144,20 @@ fn read_request(partition: &FetchPartition) -> ReadRequest {
 }
 
 /// Consumers have negative replica ids, and followers have streams of their own.
-fn route(session: &FetchSession, replica: NodeId, call: Call<'_>) -> Vec<Routed<ReadRequest>> {
+fn route(
+    session: &FetchSession,
+    replica: NodeId,
+    permit: &Result<Each, Forbidden>,
+    call: Call<'_>,
+) -> Vec<Routed<ReadRequest>> {
     let topics = call.broker.topics();
     let route = |((topic, index), request): (&Key, ReadRequest)| {
         let believed = request.position.current_leader_epoch;
-        let topic = topics.find(topic)?;
+        let topic = match (permit, topic) {
+            (Err(_), _) => return Err(PartitionError::Forbidden),
+            (Ok(permit), TopicKey::Id(id)) => permit.topic_by_id(&topics, *id, call)?,
+            (Ok(permit), TopicKey::Name(name)) => permit.topic_by_name(&topics, name, call)?,
+        };
         let (target, view) = (
             topic.target_in_epoch(*index, believed, call.broker)?,
             topic.view(),
@@ -138,6 +168,16 @@ fn route(session: &FetchSession, replica: NodeId, call: Call<'_>) -> Vec<Routed<
         Ok((target, ReadRequest { view, ..request }))
     };
     session.requests().map(route).collect()
+}
+
+/// A fetch can wait for as long as its client likes, and must not then bring records that were
+/// written after the right to them was taken away.
+fn withhold_revoked(reads: &mut [Result<Read, PartitionError>], routed: Vec<Routed<ReadRequest>>) {
+    for (read, routed) in reads.iter_mut().zip(routed) {
+        if let Err(PartitionError::Forbidden) = routed {
+            *read = Err(PartitionError::Forbidden);
+        }
+    }
 }
 
 /// Partitions that do not exist do not cut short the wait for the others, or a consumer of a

@@ -1,7 +1,8 @@
 //! FindRecords: our own request, for the records with a key or within a span of time.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker;
+use crate::metadata::{Operation, ResourceType};
 use crate::protocol::{
     Chunks, ErrorCode, FindRecordsPartition, FindRecordsPartitionResult, FindRecordsRequest,
     FindRecordsResponse,
@@ -10,7 +11,13 @@ use crate::types::Timestamp;
 use crate::view::Criteria;
 
 impl Handler for FindRecordsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        Ok(access.each(Operation::Read, ResourceType::Topic))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let limit = |time: Timestamp| (time >= Timestamp(0)).then_some(time);
         let criteria = Criteria {
             key: self.key,
@@ -18,13 +25,14 @@ impl Handler for FindRecordsRequest {
             until: limit(self.until),
         };
         let topics = call.broker.topics();
+        let topic = permit.topic_by_id(&topics, self.topic_id, call);
         let route = |asked: &FindRecordsPartition| {
-            let topic = topics.find_by_id(self.topic_id)?;
+            let topic = topic.clone()?;
             let target = topic.read_target(asked.index, call.broker.shard_count())?;
             Ok((target, asked.start_offset..asked.end_offset))
         };
         let parts = self.partitions.iter().map(route).collect();
-        let view = (topics.find_by_id(self.topic_id).ok()).and_then(|topic| topic.view());
+        let view = topic.ok().and_then(|topic| topic.view());
         let results = broker::find_records(call.broker, criteria, view, parts).await;
         let answers = self.partitions.iter().zip(results);
         let answers = answers.map(|(asked, result)| match result {

@@ -1,12 +1,26 @@
 //! Heartbeat: renews the session of a member of a classic group.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::groups;
 use crate::coordinator::group::classic::Identity;
+use crate::metadata::Operation;
 use crate::protocol::{HeartbeatRequest, HeartbeatResponse};
+use crate::security::{Forbidden, Resource};
 
 impl Handler for HeartbeatRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| HeartbeatResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access
+            .require(Operation::Read, Resource::group(&self.group_id))
+            .map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let identity = Identity {
             member_id: self.member_id,
             instance_id: self.group_instance_id,

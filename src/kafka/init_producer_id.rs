@@ -1,16 +1,33 @@
 //! InitProducerId: a new id, in epoch 0, for an idempotent producer, and the next epoch of its
 //! transactional id for a transactional one.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::transactions;
 use crate::coordinator::transaction::{Action, Command, Producer};
+use crate::metadata::{Operation, ResourceType};
 use crate::protocol::{ErrorCode, InitProducerIdRequest, InitProducerIdResponse};
+use crate::security::Resource;
 use crate::types::{ProducerEpoch, ProducerId};
 
 const FIRST_WITH_FENCED: i16 = 4;
 
 impl Handler for InitProducerIdRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let outcome = match &self.transactional_id {
+            Some(id) => access.require(Operation::Write, Resource::transactional_id(id)),
+            None => (access.if_allowed_some(Operation::Write, ResourceType::Topic))
+                .map_or_else(|| access.cluster(Operation::IdempotentWrite), Ok),
+        };
+        outcome.map_err(|forbidden| InitProducerIdResponse {
+            error_code: forbidden.into(),
+            producer_epoch: ProducerEpoch::NONE,
+            ..Default::default()
+        })
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let result = init(self, call).await;
         let producer = result.unwrap_or(Producer::NONE);
         call.answer::<Self>(&InitProducerIdResponse {

@@ -4,18 +4,32 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::groups;
 use crate::coordinator::group::GroupError;
 use crate::coordinator::group::classic::{Identity, Join, Joined, JoinedMember, Protocol};
+use crate::metadata::Operation;
 use crate::protocol::{JoinGroupMember, JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse};
+use crate::security::{Forbidden, Resource};
 
 const FIRST_WITH_REBALANCE_TIMEOUT: i16 = 1;
 const FIRST_WITH_MEMBER_ID_REQUIRED: i16 = 4;
 const FIRST_WITH_SKIP_ASSIGNMENT: i16 = 9;
 
 impl Handler for JoinGroupRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| JoinGroupResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access
+            .require(Operation::Read, Resource::group(&self.group_id))
+            .map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let join = Join {
             identity: Identity {
                 member_id: self.member_id.clone(),

@@ -1,17 +1,31 @@
 //! LeaveGroup: removes members, at their own wish or an operator's.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::groups;
 use crate::coordinator::group::GroupError;
 use crate::coordinator::group::classic::Identity;
+use crate::metadata::Operation;
 use crate::protocol::{
     LeaveGroupMember, LeaveGroupMemberResponse, LeaveGroupRequest, LeaveGroupResponse,
 };
+use crate::security::{Forbidden, Resource};
 
 const FIRST_WITH_MANY_MEMBERS: i16 = 3;
 
 impl Handler for LeaveGroupRequest {
-    async fn serve(mut self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| LeaveGroupResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access
+            .require(Operation::Read, Resource::group(&self.group_id))
+            .map_err(refuse)
+    }
+
+    async fn serve(mut self, _: Whole, call: Call<'_>) -> Reply {
         if call.version < FIRST_WITH_MANY_MEMBERS {
             self.members.push(LeaveGroupMember {
                 member_id: self.member_id,

@@ -1,10 +1,12 @@
 //! ListConfigResources: every topic and broker, and the groups that have been given settings.
 
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
+use crate::metadata::Operation;
 use crate::protocol::{
     BROKER_LOGGER_RESOURCE, BROKER_RESOURCE, CLIENT_METRICS_RESOURCE, ConfigResource, ErrorCode,
     GROUP_RESOURCE, ListConfigResourcesRequest, ListConfigResourcesResponse, TOPIC_RESOURCE,
 };
+use crate::security::Forbidden;
 
 /// In the order of the answer.
 const TYPES: [i8; 5] = [
@@ -16,7 +18,17 @@ const TYPES: [i8; 5] = [
 ];
 
 impl Handler for ListConfigResourcesRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| ListConfigResourcesResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access.cluster(Operation::DescribeConfigs).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let mut response = ListConfigResourcesResponse::default();
         let wanted: &[i8] = match call.version {
             0 => &[CLIENT_METRICS_RESOURCE],

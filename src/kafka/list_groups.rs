@@ -1,12 +1,21 @@
 //! ListGroups: this broker's groups, of every kind.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::groups;
 use crate::coordinator::group::{Filter, Summary};
+use crate::metadata::{Operation, ResourceType};
 use crate::protocol::{ListGroupsRequest, ListGroupsResponse, ListedGroup};
+use crate::runtime;
 
 impl Handler for ListGroupsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        let permit = access.each(Operation::Describe, ResourceType::Group);
+        Ok(permit.unless_on_cluster(Operation::Describe, access))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let (states, kinds) = (self.states_filter.iter(), self.types_filter.iter());
         let filter = Filter {
             states: states.map(|state| state.trim().to_lowercase()).collect(),
@@ -19,10 +28,16 @@ impl Handler for ListGroupsRequest {
             group_state: group.state.into(),
             group_type: group.kind.into(),
         };
-        call.answer::<Self>(&ListGroupsResponse {
+        let mut response = ListGroupsResponse {
             error_code: error::code_of_outcome(&listed),
-            groups: listed.into_iter().flatten().map(describe).collect(),
             ..Default::default()
-        })
+        };
+        for group in listed.into_iter().flatten() {
+            response
+                .groups
+                .extend(permit.shows(&group.id, call).then(|| describe(group)));
+            runtime::yield_if_needed().await;
+        }
+        call.answer::<Self>(&response)
     }
 }

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Sifted, error};
 use crate::broker::{self, OffsetRequest};
+use crate::metadata::Operation;
 use crate::partition::{OffsetQuery, PartitionError};
 use crate::protocol::{
     ErrorCode, ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest,
-    ListOffsetsResponse, ListOffsetsTopicResponse, Request,
+    ListOffsetsResponse, ListOffsetsTopic, ListOffsetsTopicResponse, Request,
 };
+use crate::security::Resource;
 use crate::types::{Isolation, NodeId, Timestamp, TopicName};
 
 const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
@@ -18,7 +20,16 @@ impl Handler for ListOffsetsRequest {
     /// Version 0 lists segments' offsets, for clients that cannot read record batches anyway.
     const SERVED: RangeInclusive<i16> = 1..=*Self::VERSIONS.end();
 
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<ListOffsetsTopicResponse>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok(access.sift(&mut self.topics, |topic| {
+            let outcome = access.require(Operation::Describe, Resource::topic(&topic.name));
+            outcome.map_err(|forbidden| refused(topic, forbidden.into()))
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let all = || {
             self.topics.iter().flat_map(|topic| {
                 topic
@@ -96,9 +107,21 @@ impl Handler for ListOffsetsRequest {
                 .collect(),
         });
         call.answer::<Self>(&ListOffsetsResponse {
-            topics: topics.collect(),
+            topics: topics.chain(refusals).collect(),
             ..Default::default()
         })
+    }
+}
+
+fn refused(topic: &ListOffsetsTopic, error_code: ErrorCode) -> ListOffsetsTopicResponse {
+    let refuse = |asked: &ListOffsetsPartition| ListOffsetsPartitionResponse {
+        partition_index: asked.partition_index,
+        error_code,
+        ..Default::default()
+    };
+    ListOffsetsTopicResponse {
+        name: topic.name.clone(),
+        partitions: topic.partitions.iter().map(refuse).collect(),
     }
 }
 

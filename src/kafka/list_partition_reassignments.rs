@@ -3,16 +3,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Call, Handler, Reply};
-use crate::metadata::{Partition, Topic};
+use super::{Access, Call, Handler, Reply, Whole};
+use crate::metadata::{Operation, Partition, Topic};
 use crate::protocol::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, PartitionReassignment,
     TopicReassignment,
 };
+use crate::security::Forbidden;
 use crate::types::PartitionIndex;
 
 impl Handler for ListPartitionReassignmentsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| ListPartitionReassignmentsResponse {
+            error_code: forbidden.into(),
+            error_message: Some(forbidden.to_string()),
+            ..Default::default()
+        };
+        access.cluster(Operation::Describe).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let mut asked = BTreeMap::<&str, BTreeSet<PartitionIndex>>::new();
         for topic in self.topics.iter().flatten() {
             (asked.entry(&topic.name).or_default()).extend(&topic.partition_indexes);

@@ -3,18 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::transactions;
 use crate::coordinator::group::consumer::compile_pattern;
 use crate::coordinator::transaction::{Listed, Phase};
+use crate::metadata::{Operation, ResourceType};
 use crate::protocol::{
     ErrorCode, ListTransactionsRequest, ListTransactionsResponse, ListedTransaction,
 };
-use crate::runtime::time;
+use crate::runtime::{self, time};
 
 impl Handler for ListTransactionsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
-        let response = list(self, call).await;
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        Ok(access.each(Operation::Describe, ResourceType::TransactionalId))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
+        let response = list(self, &permit, call).await;
         call.answer::<Self>(
             &response.unwrap_or_else(|error_code| ListTransactionsResponse {
                 error_code,
@@ -26,6 +33,7 @@ impl Handler for ListTransactionsRequest {
 
 async fn list(
     request: ListTransactionsRequest,
+    permit: &Each,
     call: Call<'_>,
 ) -> Result<ListTransactionsResponse, ErrorCode> {
     let pattern = request.transactional_id_pattern.filter(|p| !p.is_empty());
@@ -52,9 +60,14 @@ async fn list(
         producer_id: listed.producer_id,
         transaction_state: listed.phase.name().into(),
     };
+    let mut transaction_states = Vec::new();
+    for listed in found {
+        transaction_states.extend(permit.shows(&listed.id, call).then(|| show(listed)));
+        runtime::yield_if_needed().await;
+    }
     Ok(ListTransactionsResponse {
         unknown_state_filters,
-        transaction_states: found.into_iter().map(show).collect(),
+        transaction_states,
         ..Default::default()
     })
 }

@@ -2,44 +2,55 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::controller::{NewTopic, Refusal};
-use crate::metadata::{Image, Partition, Topic};
+use crate::metadata::{Image, Operation, Partition, ResourceType, Topic};
 use crate::protocol::{
     ErrorCode, MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic,
     MetadataResponse, MetadataTopic,
 };
+use crate::runtime;
+use crate::security::Resource;
 use crate::types::{NodeId, PartitionIndex, TopicId, TopicName};
 
 const FIRST_THAT_ALLOWS_OFFLINE_REPLICAS: i16 = 1;
 const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 12;
 
-/// A bit for each of Kafka's ACL operations. With no authorizer, all that apply are allowed: read,
-/// write, create, delete, alter, describe, and describing and altering configs.
-pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-/// Create, alter, describe, cluster action, describing and altering configs, idempotent write.
-pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 impl Handler for MetadataRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        Ok(access.each(Operation::Describe, ResourceType::Topic))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let wanted = self
             .topics
             .filter(|topics| call.version > 0 || !topics.is_empty());
         let mut topics = match wanted {
             None => {
                 let topics = call.broker.topics();
-                let all = topics.image().topics();
-                all.map(|topic| describe(topic, topics.image(), call))
-                    .collect()
+                let mut shown = Vec::new();
+                for topic in topics.image().topics() {
+                    if permit.shows(topic.name.as_str(), call) {
+                        shown.push(describe(topic, topics.image(), call));
+                    }
+                    runtime::yield_if_needed().await;
+                }
+                shown
             }
-            Some(wanted) => look_up(wanted, self.allow_auto_topic_creation, call).await,
+            Some(wanted) => look_up(wanted, self.allow_auto_topic_creation, &permit, call).await,
         };
         for topic in topics
             .iter_mut()
-            .filter(|topic| self.include_topic_authorized_operations && topic.name.is_some())
+            .filter(|_| self.include_topic_authorized_operations)
         {
-            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+            if let Some(name) = &topic.name
+                && topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            {
+                topic.topic_authorized_operations = call.access().operations(Resource::topic(name));
+            }
         }
         let mut response = MetadataResponse {
             brokers: brokers(call.broker.topics().image(), &call.session.listener),
@@ -49,7 +60,7 @@ impl Handler for MetadataRequest {
             ..Default::default()
         };
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = call.access().cluster_operations();
         }
         call.answer::<Self>(&response)
     }
@@ -100,6 +111,7 @@ pub fn offline_replicas(image: &Image, listener: &str, partition: &Partition) ->
 async fn look_up(
     mut wanted: Vec<MetadataRequestTopic>,
     may_create: bool,
+    permit: &Each,
     call: Call<'_>,
 ) -> Vec<MetadataTopic> {
     let has_id = |topic: &MetadataRequestTopic| topic.topic_id != TopicId::ZERO;
@@ -120,9 +132,9 @@ async fn look_up(
     if wanted.iter().any(has_id) {
         let (topics, mut seen) = (call.broker.topics(), HashSet::new());
         wanted.retain(|topic| has_id(topic) && seen.insert(topic.topic_id));
-        let by_id = |id| match topics.image().topic_by_id(id) {
-            Some(topic) => describe(topic, topics.image(), call),
-            None => failed(ErrorCode::UNKNOWN_TOPIC_ID, None, id),
+        let by_id = |id| match permit.topic_by_id(&topics, id, call) {
+            Ok(entry) => describe(&entry.topic, topics.image(), call),
+            Err(error) => failed(error::code_of(&error), None, id),
         };
         return wanted.iter().map(|topic| by_id(topic.topic_id)).collect();
     }
@@ -130,6 +142,13 @@ async fn look_up(
     let mut seen = HashSet::new();
     let mut names: Vec<String> = wanted.into_iter().filter_map(|topic| topic.name).collect();
     names.retain(|name| seen.insert(name.clone()));
+    let forbidden = call.access().sift(&mut names, |name| {
+        (permit.require(name, call)).map_err(|forbidden| MetadataTopic {
+            error_code: forbidden.into(),
+            name: Some(name.clone()),
+            ..Default::default()
+        })
+    });
     let refusals = match may_create && call.broker.config().auto_create_topics_enable {
         true => create_missing(&names, call).await,
         false => HashMap::new(),
@@ -148,12 +167,13 @@ async fn look_up(
             failed(code, Some(name), TopicId::ZERO)
         }
     };
-    names.into_iter().map(by_name).collect()
+    names.into_iter().map(by_name).chain(forbidden).collect()
 }
 
-/// Gives the reason for each topic that can never be created with the broker's defaults.
+/// Gives the reason for each topic that the caller may not create, or that can never be created with
+/// the broker's defaults.
 async fn create_missing(names: &[String], call: Call<'_>) -> HashMap<TopicName, ErrorCode> {
-    let missing: Vec<TopicName> = {
+    let mut missing: Vec<TopicName> = {
         let topics = call.broker.topics();
         let missing = names
             .iter()
@@ -161,8 +181,12 @@ async fn create_missing(names: &[String], call: Call<'_>) -> HashMap<TopicName, 
         let valid = missing.filter_map(|name| name.parse::<TopicName>().ok());
         valid.filter(|name| !name.is_internal()).collect()
     };
+    let access = call.access();
+    let forbidden = access.sift(&mut missing, |name| {
+        (access.require_creation(name.as_str())).map_err(|it| (name.clone(), it.into()))
+    });
     if missing.is_empty() {
-        return HashMap::new();
+        return HashMap::from_iter(forbidden);
     }
     let new_topics = missing
         .iter()
@@ -181,6 +205,7 @@ async fn create_missing(names: &[String], call: Call<'_>) -> HashMap<TopicName, 
         .into_iter()
         .zip(results)
         .filter_map(refusal)
+        .chain(forbidden)
         .collect()
 }
 

@@ -3,6 +3,10 @@
 //! A handler turns a message into operations of the broker, and their results into Kafka's answer.
 //! It does not know about sockets, or how the broker does its work.
 
+// A handler that ignores its permit would skip the checks that it has declared.
+#![deny(unused_variables)]
+
+mod access;
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
@@ -68,6 +72,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_lite::future::or;
 
+use self::access::{Access, Each, Permit, Remembered, Sifted, Whole};
 use self::fetch_session::FetchSession;
 use crate::broker::Broker;
 use crate::config::SecurityProtocol;
@@ -79,7 +84,7 @@ use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, Reques
 use crate::replication::StreamRequest;
 use crate::runtime::Task;
 use crate::runtime::sync::{Budget, Latch, Share};
-use crate::security::Principal;
+use crate::security::{Authorizer, Caller, Principal};
 
 /// What the handlers know of one connection.
 pub struct Session {
@@ -88,6 +93,7 @@ pub struct Session {
     protocol: SecurityProtocol,
     peer: IpAddr,
     principal: RefCell<Principal>,
+    rights: Remembered,
     fetch_session: RefCell<Option<FetchSession>>,
     /// Set when nothing will follow the request being served, which then should not linger.
     pub ending: Latch,
@@ -133,6 +139,7 @@ struct Call<'a> {
     session: &'a Session,
     broker: &'a Rc<Broker>,
     client_id: &'a str,
+    key: ApiKey,
     version: i16,
     correlation_id: i32,
     allocated_bytes: usize,
@@ -143,7 +150,14 @@ trait Handler: protocol::Request {
     const SERVED: RangeInclusive<i16> = Self::VERSIONS;
     const ADVERTISED: RangeInclusive<i16> = Self::SERVED;
 
-    async fn serve(self, call: Call<'_>) -> Reply;
+    /// What is left for `serve` to check or to report; see [`access`].
+    type Permit: Permit;
+
+    /// Makes the request's checks, or gives the answer that refuses all of it. `docs/acls.md` lists
+    /// them.
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response>;
+
+    async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply;
 }
 
 macro_rules! requests {
@@ -227,6 +241,7 @@ impl Session {
             listener,
             peer,
             principal: RefCell::new(Principal::anonymous()),
+            rights: Remembered::default(),
             fetch_session: RefCell::default(),
             ending: Latch::default(),
         }
@@ -238,6 +253,10 @@ impl Session {
 
     pub fn principal(&self) -> Principal {
         self.principal.borrow().clone()
+    }
+
+    fn caller(&self) -> Caller {
+        Caller::new(self.principal(), self.peer)
     }
 }
 
@@ -269,9 +288,13 @@ impl Request {
             return Ok(None);
         }
         let request: StreamRequest = self.frame.body()?;
+        let topics = session.broker.topics();
+        let authorizer = Authorizer::new(&node.config, topics.image());
         Err(Hangup::Stranger(
             if *session.listener != node.config.role.peer_listener {
                 "this is not the listener that inter.broker.listener.name names"
+            } else if (authorizer.require_node(&session.caller(), &ApiKey::REPLICATE)).is_err() {
+                "its user is not allowed ClusterAction on the cluster"
             } else if request.cluster_id != node.cluster_id {
                 "it belongs to another cluster"
             } else if usize::from(request.shard) >= node.shards.len() {
@@ -320,6 +343,7 @@ async fn serve<R: Handler>(mut request: Request, session: &Session) -> Result<Re
         session,
         broker: &session.broker,
         client_id: client_id.as_deref().unwrap_or_default(),
+        key: R::KEY,
         version: request.frame.header.api_version,
         correlation_id: request.frame.header.correlation_id,
         allocated_bytes: request.allocated_bytes,
@@ -328,13 +352,21 @@ async fn serve<R: Handler>(mut request: Request, session: &Session) -> Result<Re
         return Err(request.unsupported());
     }
     metrics::count_request(R::KEY.0);
-    let body: R = request.frame.body()?;
+    let mut body: R = request.frame.body()?;
     // A batch that is then the frame's only user can be appended without a copy.
     drop(request);
-    Ok(body.serve(call).await)
+    let permit = match body.authorize(call.access()) {
+        Ok(permit) => permit,
+        Err(refusal) => return Ok(call.answer::<R>(&refusal)),
+    };
+    Ok(body.serve(permit, call).await)
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    fn access(self) -> Access<'a> {
+        Access(self)
+    }
+
     /// The client's address, as Kafka shows it for the members of groups.
     fn client_host(self) -> String {
         format!("/{}", self.session.peer.to_canonical())

@@ -1,15 +1,17 @@
 //! OffsetCommit: answered once the offsets are synced. A connection's commits overlap meanwhile.
 
-use super::{Call, Handler, Reply, Response, error};
+use super::{Access, Call, Each, Handler, Reply, Response, error};
 use crate::broker::{TopicEntry, groups};
 use crate::coordinator::group::classic::Identity;
 use crate::coordinator::group::{Commit, GroupError, NewOffset, Outcomes};
+use crate::metadata::{Operation, ResourceType};
 use crate::partition::PartitionError;
 use crate::protocol::{
     ErrorCode, OffsetCommitPartitionResponse, OffsetCommitRequest, OffsetCommitResponse,
     OffsetCommitTopic, OffsetCommitTopicResponse,
 };
 use crate::runtime;
+use crate::security::{Forbidden, Resource};
 use crate::types::{PartitionId, PartitionIndex};
 
 const FIRST_WITH_GROUP_ID_NOT_FOUND: i16 = 9;
@@ -18,7 +20,20 @@ const FIRST_WITH_TOPIC_IDS: i16 = 10;
 const DEFAULT_RETENTION: i64 = -1;
 
 impl Handler for OffsetCommitRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        let refuse = |forbidden: Forbidden| OffsetCommitResponse {
+            topics: Vec::from_iter(self.topics.iter().map(|it| refused(it, forbidden.into()))),
+            ..Default::default()
+        };
+        access
+            .require(Operation::Read, Resource::group(&self.group_id))
+            .map_err(refuse)?;
+        Ok(access.each(Operation::Read, ResourceType::Topic))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let mut commit = Commit {
             group: self.group_id,
             identity: Identity {
@@ -30,7 +45,7 @@ impl Handler for OffsetCommitRequest {
             retention_ms: Some(self.retention_time_ms).filter(|&ms| ms != DEFAULT_RETENTION),
             offsets: Vec::new(),
         };
-        let resolve = |topic| resolve(topic, &mut commit.offsets, call);
+        let resolve = |topic| resolve(topic, &mut commit.offsets, &permit, call);
         let topics = self.topics.into_iter().map(resolve).collect();
         let mut response = OffsetCommitResponse {
             topics,
@@ -57,6 +72,21 @@ impl Handler for OffsetCommitRequest {
     }
 }
 
+fn refused(topic: &OffsetCommitTopic, error_code: ErrorCode) -> OffsetCommitTopicResponse {
+    let partitions = topic
+        .partitions
+        .iter()
+        .map(|it| OffsetCommitPartitionResponse {
+            partition_index: it.partition_index,
+            error_code,
+        });
+    OffsetCommitTopicResponse {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partitions: partitions.collect(),
+    }
+}
+
 /// `outcomes` are for the partitions that have not been refused yet.
 fn fill(
     response: &mut OffsetCommitResponse,
@@ -76,17 +106,18 @@ fn fill(
     }
 }
 
-/// Refuses the partitions that do not exist, whatever the group will say, and adds the others to
-/// `offsets`.
+/// Refuses the partitions that do not exist or may not be read, whatever the group will say, and
+/// adds the others to `offsets`.
 fn resolve(
     topic: OffsetCommitTopic,
     offsets: &mut Vec<NewOffset>,
+    permit: &Each,
     call: Call<'_>,
 ) -> OffsetCommitTopicResponse {
     let topics = call.broker.topics();
     let entry = match call.version {
-        FIRST_WITH_TOPIC_IDS.. => topics.find_by_id(topic.topic_id),
-        _ => topics.find_by_name(&topic.name),
+        FIRST_WITH_TOPIC_IDS.. => permit.topic_by_id(&topics, topic.topic_id, call),
+        _ => permit.topic_by_name(&topics, &topic.name, call),
     };
     let mut answers = Vec::with_capacity(topic.partitions.len());
     for partition in topic.partitions {

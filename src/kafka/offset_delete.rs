@@ -1,15 +1,33 @@
 //! OffsetDelete: answered once the deletions are synced.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Sifted, error};
 use crate::broker::groups;
+use crate::metadata::Operation;
 use crate::protocol::{
     ErrorCode, OffsetDeletePartition, OffsetDeletePartitionResponse, OffsetDeleteRequest,
     OffsetDeleteResponse, OffsetDeleteTopic, OffsetDeleteTopicResponse,
 };
+use crate::security::{Forbidden, Resource};
 use crate::types::{PartitionId, TopicId};
 
 impl Handler for OffsetDeleteRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Sifted<OffsetDeleteTopicResponse>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        let refuse = |forbidden: Forbidden| OffsetDeleteResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access
+            .require(Operation::Delete, Resource::group(&self.group_id))
+            .map_err(refuse)?;
+        Ok(access.sift(&mut self.topics, |topic| {
+            let outcome = access.require(Operation::Read, Resource::topic(&topic.name));
+            outcome.map_err(|it| answer(topic.clone(), std::iter::repeat(it.into())))
+        }))
+    }
+
+    async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let known = call.broker.topics();
         let mut partitions = Vec::new();
         for asked in &self.topics {
@@ -27,6 +45,7 @@ impl Handler for OffsetDeleteRequest {
             let mut codes = outcomes.iter().map(error::code_of_outcome);
             let topics = self.topics.into_iter();
             response.topics = topics.map(|topic| answer(topic, &mut codes)).collect();
+            response.topics.extend(refusals);
         }
         call.answer::<Self>(&response)
     }

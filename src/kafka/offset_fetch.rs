@@ -5,9 +5,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::{Topics, groups};
 use crate::coordinator::group::{CommittedOffset, Fetch, FetchedOffsets, GroupError};
+use crate::metadata::{Operation, ResourceType};
+use crate::partition::PartitionError;
 use crate::protocol::{
     ErrorCode, OffsetFetchGroup, OffsetFetchGroupResponse, OffsetFetchPartitionResponse,
     OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic, OffsetFetchTopicResponse,
@@ -20,7 +22,16 @@ const FIRST_WITH_MANY_GROUPS: i16 = 8;
 const FIRST_WITH_TOPIC_IDS: i16 = 10;
 
 impl Handler for OffsetFetchRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = (Each, Each);
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        Ok((
+            access.each(Operation::Describe, ResourceType::Group),
+            access.each(Operation::Describe, ResourceType::Topic),
+        ))
+    }
+
+    async fn serve(self, permits: Self::Permit, call: Call<'_>) -> Reply {
         let mut response = OffsetFetchResponse::default();
         if call.version < FIRST_WITH_MANY_GROUPS {
             let group = OffsetFetchGroup {
@@ -28,13 +39,13 @@ impl Handler for OffsetFetchRequest {
                 topics: self.topics,
                 ..Default::default()
             };
-            let group = fetch(group, self.require_stable, call).await;
+            let group = fetch(group, self.require_stable, &permits, call).await;
             (response.topics, response.error_code) = (group.topics, group.error_code);
         }
         let mut seen = HashSet::new();
         for group in self.groups {
             if seen.insert(group.group_id.clone()) {
-                let group = fetch(group, self.require_stable, call).await;
+                let group = fetch(group, self.require_stable, &permits, call).await;
                 response.groups.push(group);
             }
             runtime::yield_if_needed().await;
@@ -46,11 +57,18 @@ impl Handler for OffsetFetchRequest {
 async fn fetch(
     group: OffsetFetchGroup,
     require_stable: bool,
+    (for_groups, for_topics): &(Each, Each),
     call: Call<'_>,
 ) -> OffsetFetchGroupResponse {
     let (group_id, asked) = (group.group_id, group.topics);
     let known = call.broker.topics();
-    let mut asked = asked.map(|asked| Asked::resolve(asked, &known, call.version));
+    let permit = for_groups.require(&group_id, call);
+    let find = |topic: &OffsetFetchTopic| match (&permit, call.version) {
+        (Err(_), _) => Err(PartitionError::Unknown),
+        (_, FIRST_WITH_TOPIC_IDS..) => for_topics.topic_by_id(&known, topic.topic_id, call),
+        _ => for_topics.topic_by_name(&known, &topic.name, call),
+    };
+    let mut asked = asked.map(|asked| Asked::resolve(asked, |it| Ok(find(it)?.topic.id)));
     let wanted = asked
         .as_mut()
         .map(|asked| std::mem::take(&mut asked.partitions));
@@ -61,13 +79,17 @@ async fn fetch(
         wanted,
         require_stable,
     };
-    let fetched = groups::fetch_offsets(call.broker, fetch).await;
-    let error_code = error::code_of_outcome(&fetched);
+    let fetched = match permit {
+        Ok(_) => (groups::fetch_offsets(call.broker, fetch).await)
+            .map_err(|it| error::code_of_group(&it)),
+        Err(forbidden) => Err(forbidden.into()),
+    };
+    let error_code = fetched.as_ref().err().copied().unwrap_or_default();
     let topics = match (fetched, asked) {
-        (Ok(offsets), None) => list(offsets, &known),
-        (Ok(offsets), Some(asked)) => asked.answer(offsets, error_code, call.version),
+        (Ok(offsets), None) => list(offsets, &known, |name| for_topics.shows(name, call)),
+        (Ok(offsets), Some(asked)) => asked.answer(offsets, error_code),
         (Err(_), Some(asked)) if call.version < FIRST_WITH_GROUP_ERROR => {
-            asked.answer(FetchedOffsets::new(), error_code, call.version)
+            asked.answer(FetchedOffsets::new(), error_code)
         }
         (Err(_), _) => Vec::new(),
     };
@@ -78,23 +100,20 @@ async fn fetch(
     }
 }
 
+type Found = Result<TopicId, PartitionError>;
+
 struct Asked {
-    /// Each with its id, if it exists.
-    topics: Vec<(OffsetFetchTopic, Option<TopicId>)>,
+    topics: Vec<(OffsetFetchTopic, Found)>,
     /// Those of the topics that exist.
     partitions: Vec<PartitionId>,
 }
 
 impl Asked {
-    fn resolve(topics: Vec<OffsetFetchTopic>, known: &Topics, version: i16) -> Self {
+    fn resolve(topics: Vec<OffsetFetchTopic>, find: impl Fn(&OffsetFetchTopic) -> Found) -> Self {
         let (mut seen, mut partitions) = (HashSet::new(), Vec::new());
         let resolve = |mut asked: OffsetFetchTopic| {
-            let view = match version {
-                FIRST_WITH_TOPIC_IDS.. => known.find_by_id(asked.topic_id),
-                _ => known.find_by_name(&asked.name),
-            };
-            let id = view.ok().map(|view| view.topic.id);
-            if let Some(topic) = id {
+            let id = find(&asked);
+            if let Ok(topic) = id {
                 let indexes = &mut asked.partition_indexes;
                 indexes.retain(|&index| seen.insert((topic, index)));
                 partitions.extend(indexes.iter().map(|&index| PartitionId { topic, index }));
@@ -105,18 +124,18 @@ impl Asked {
         Self { topics, partitions }
     }
 
-    /// An unknown name is a topic without offsets; only an unknown id is an error.
+    /// An unknown name is a topic without offsets; an unknown id is an error.
     fn answer(
         self,
         mut offsets: FetchedOffsets,
         error_code: ErrorCode,
-        version: i16,
     ) -> Vec<OffsetFetchTopicResponse> {
-        let answer_topic = |(asked, id): (OffsetFetchTopic, Option<TopicId>)| {
-            let error_code = match (id, version) {
-                (None, FIRST_WITH_TOPIC_IDS..) => ErrorCode::UNKNOWN_TOPIC_ID,
-                _ => error_code,
+        let answer_topic = |(asked, id): (OffsetFetchTopic, Found)| {
+            let error_code = match &id {
+                Ok(_) | Err(PartitionError::Unknown) => error_code,
+                Err(error) => error::code_of(error),
             };
+            let id = id.ok();
             let answer = |index| {
                 let found = id.and_then(|topic| offsets.remove(&PartitionId { topic, index }));
                 match found {
@@ -137,15 +156,20 @@ impl Asked {
     }
 }
 
-fn list(offsets: FetchedOffsets, known: &Topics) -> Vec<OffsetFetchTopicResponse> {
+fn list(
+    offsets: FetchedOffsets,
+    known: &Topics,
+    is_shown: impl Fn(&str) -> bool,
+) -> Vec<OffsetFetchTopicResponse> {
     let mut by_topic: BTreeMap<TopicId, Vec<_>> = BTreeMap::new();
     for (id, offset) in offsets {
         let partitions = by_topic.entry(id.topic).or_default();
         partitions.push(describe(id.index, offset));
     }
     let name = |(topic_id, partitions)| {
-        Some(OffsetFetchTopicResponse {
-            name: known.image().topic_by_id(topic_id)?.name.to_string(),
+        let name = known.image().topic_by_id(topic_id)?.name.as_str();
+        is_shown(name).then(|| OffsetFetchTopicResponse {
+            name: name.into(),
             topic_id,
             partitions,
         })

@@ -1,17 +1,25 @@
 //! OffsetForLeaderEpoch: where an epoch ends, by which a reader checks its position after a restart.
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker;
+use crate::metadata::{Operation, ResourceType};
 use crate::protocol::{
     OffsetForLeaderEpochPartition, OffsetForLeaderEpochPartitionResponse,
     OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, OffsetForLeaderEpochTopicResponse,
 };
 
 impl Handler for OffsetForLeaderEpochRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        let permit = access.each(Operation::Describe, ResourceType::Topic);
+        Ok(permit.unless_on_cluster(Operation::ClusterAction, access))
+    }
+
+    async fn serve(self, permit: Each, call: Call<'_>) -> Reply {
         let topics = call.broker.topics();
         let route = |name: &str, asked: &OffsetForLeaderEpochPartition| {
-            let target = topics.find_by_name(name)?.target_in_epoch(
+            let target = permit.topic_by_name(&topics, name, call)?.target_in_epoch(
                 asked.partition,
                 asked.current_leader_epoch,
                 call.broker,

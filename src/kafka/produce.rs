@@ -6,16 +6,18 @@ use std::time::Duration;
 use futures_util::future::Either;
 
 use super::leader_hints::LeaderHints;
-use super::{Call, Handler, Hangup, Reply, Response, error};
+use super::{Access, Call, Each, Handler, Hangup, Reply, Response, error};
 use crate::broker::{self, Acks, Broker, Routed, TopicKey, Validator, transactions};
 use crate::coordinator::transaction::TransactionRefusal;
+use crate::metadata::{Operation, ResourceType};
 use crate::partition::{Appended, EpochRule, PartitionError};
 use crate::protocol::{
     self, ErrorCode, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
     ProduceTopic, ProduceTopicResponse, Request,
 };
-use crate::record::ValidBatch;
+use crate::record::{BatchHeader, ValidBatch};
 use crate::runtime;
+use crate::security::{Forbidden, Resource};
 use crate::types::Offset;
 
 const FIRST_WITH_ZSTD: i16 = 7;
@@ -35,7 +37,20 @@ impl Handler for ProduceRequest {
     /// librdkafka turns compression off unless it sees version 0 on offer.
     const ADVERTISED: RangeInclusive<i16> = Self::VERSIONS;
 
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Result<Each, Forbidden>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        let permit = access.each(Operation::Write, ResourceType::Topic);
+        // With `acks=0` a refusal is not an answer, so it takes the way of any other failure.
+        Ok(match &self.transactional_id {
+            Some(id) if access.is_enforced() && has_transactional_batch(&self.topic_data) => {
+                (access.require(Operation::Write, Resource::transactional_id(id))).map(|_| permit)
+            }
+            _ => Ok(permit),
+        })
+    }
+
+    async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply {
         let mut response = ProduceResponse {
             responses: self.topic_data.iter().map(blank_response).collect(),
             ..Default::default()
@@ -45,7 +60,7 @@ impl Handler for ProduceRequest {
         } else {
             Acks::Leader
         };
-        let mut batches = validate(self.topic_data, call).await;
+        let mut batches = validate(self.topic_data, permit, call).await;
         if self.transactional_id.is_none()
             && batches
                 .iter()
@@ -120,7 +135,18 @@ impl Handler for ProduceRequest {
     }
 }
 
-async fn validate(topic_data: Vec<ProduceTopic>, call: Call<'_>) -> Vec<Routed<ValidBatch>> {
+/// A partition's records are valid only if they are one batch, so its first header speaks for all.
+fn has_transactional_batch(topics: &[ProduceTopic]) -> bool {
+    let partitions = topics.iter().flat_map(|topic| &topic.partition_data);
+    let mut batches = partitions.filter_map(|partition| partition.records.as_deref());
+    batches.any(|batch| BatchHeader::parse(batch).is_ok_and(BatchHeader::is_transactional))
+}
+
+async fn validate(
+    topic_data: Vec<ProduceTopic>,
+    permit: Result<Each, Forbidden>,
+    call: Call<'_>,
+) -> Vec<Routed<ValidBatch>> {
     let topics = call.broker.topics();
     let mut validator = Validator::new(
         call.broker,
@@ -129,9 +155,12 @@ async fn validate(topic_data: Vec<ProduceTopic>, call: Call<'_>) -> Vec<Routed<V
     );
     let mut batches = Vec::new();
     for topic in topic_data {
-        let entry = match call.version {
-            FIRST_WITH_TOPIC_IDS.. => topics.find_by_id(topic.topic_id),
-            _ => topics.find_by_name(&topic.name),
+        let entry = match (&permit, call.version) {
+            (Err(_), _) => Err(PartitionError::ForbiddenTransaction),
+            (Ok(permit), FIRST_WITH_TOPIC_IDS..) => {
+                permit.topic_by_id(&topics, topic.topic_id, call)
+            }
+            (Ok(permit), _) => permit.topic_by_name(&topics, &topic.name, call),
         };
         batches.reserve(topic.partition_data.len());
         for partition in topic.partition_data {

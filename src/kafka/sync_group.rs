@@ -2,16 +2,30 @@
 
 use bytes::Bytes;
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::groups;
 use crate::coordinator::group::GroupError;
 use crate::coordinator::group::classic::{Identity, Sync};
+use crate::metadata::Operation;
 use crate::protocol::{SyncGroupAssignment, SyncGroupRequest, SyncGroupResponse};
+use crate::security::{Forbidden, Resource};
 
 const FIRST_WITH_PROTOCOL: i16 = 5;
 
 impl Handler for SyncGroupRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| SyncGroupResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access
+            .require(Operation::Read, Resource::group(&self.group_id))
+            .map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         // Copied, so that a member does not keep the buffer of this request alive.
         let copy = |it: SyncGroupAssignment| (it.member_id, Bytes::copy_from_slice(&it.assignment));
         let names_protocol = self.protocol_type.is_some() && self.protocol_name.is_some();

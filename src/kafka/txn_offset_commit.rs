@@ -1,16 +1,18 @@
 //! TxnOffsetCommit: answered once the offsets are synced. They count when their marker commits them.
 
 use super::offset_commit::locate;
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::{groups, transactions};
 use crate::coordinator::group::classic::Identity;
 use crate::coordinator::group::{Commit, NewOffset};
 use crate::coordinator::transaction::Producer;
+use crate::metadata::{Operation, ResourceType};
 use crate::partition::EpochRule;
 use crate::protocol::{
     ErrorCode, TxnOffsetCommitPartitionResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
     TxnOffsetCommitTopic, TxnOffsetCommitTopicResponse,
 };
+use crate::security::{Forbidden, Resource};
 
 const FIRST_WITH_ABORTABLE: i16 = 4;
 const FIRST_THAT_ADDS_PARTITIONS: i16 = 5;
@@ -18,9 +20,28 @@ const FIRST_WITH_TOPIC_IDS: i16 = 6;
 const FIRST_WITH_MEMBER_EPOCH_ERRORS: i16 = 6;
 
 impl Handler for TxnOffsetCommitRequest {
-    async fn serve(mut self, call: Call<'_>) -> Reply {
+    type Permit = Each;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Each, Self::Response> {
+        let refuse = |forbidden: Forbidden| TxnOffsetCommitResponse {
+            topics: Vec::from_iter(self.topics.iter().map(|it| refused(it, forbidden.into()))),
+            ..Default::default()
+        };
+        access
+            .require(
+                Operation::Write,
+                Resource::transactional_id(&self.transactional_id),
+            )
+            .map_err(refuse)?;
+        access
+            .require(Operation::Read, Resource::group(&self.group_id))
+            .map_err(refuse)?;
+        Ok(access.each(Operation::Read, ResourceType::Topic))
+    }
+
+    async fn serve(mut self, permit: Each, call: Call<'_>) -> Reply {
         let mut offsets = Vec::new();
-        let resolve = |topic| resolve(topic, &mut offsets, call);
+        let resolve = |topic| resolve(topic, &mut offsets, &permit, call);
         let mut topics: Vec<_> = self.topics.drain(..).map(resolve).collect();
         if !offsets.is_empty() {
             let codes = commit(self, offsets, call).await;
@@ -35,6 +56,21 @@ impl Handler for TxnOffsetCommitRequest {
             topics,
             ..Default::default()
         })
+    }
+}
+
+fn refused(topic: &TxnOffsetCommitTopic, error_code: ErrorCode) -> TxnOffsetCommitTopicResponse {
+    let partitions = topic
+        .partitions
+        .iter()
+        .map(|it| TxnOffsetCommitPartitionResponse {
+            partition_index: it.partition_index,
+            error_code,
+        });
+    TxnOffsetCommitTopicResponse {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partitions: partitions.collect(),
     }
 }
 
@@ -93,16 +129,17 @@ fn as_known_in(version: i16, code: ErrorCode) -> ErrorCode {
     }
 }
 
-/// Refuses the partitions that do not exist, and adds the others to `offsets`.
+/// Refuses the partitions that do not exist or may not be read, and adds the others to `offsets`.
 fn resolve(
     topic: TxnOffsetCommitTopic,
     offsets: &mut Vec<NewOffset>,
+    permit: &Each,
     call: Call<'_>,
 ) -> TxnOffsetCommitTopicResponse {
     let topics = call.broker.topics();
     let entry = match call.version {
-        FIRST_WITH_TOPIC_IDS.. => topics.find_by_id(topic.topic_id),
-        _ => topics.find_by_name(&topic.name),
+        FIRST_WITH_TOPIC_IDS.. => permit.topic_by_id(&topics, topic.topic_id, call),
+        _ => permit.topic_by_name(&topics, &topic.name, call),
     };
     let mut answers = Vec::with_capacity(topic.partitions.len());
     for partition in topic.partitions {

@@ -1,12 +1,25 @@
 //! UnregisterBroker: removes a node that has stopped, whatever its roles.
 
 use super::by_partition::fields;
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::controller::RemoveNode;
+use crate::metadata::Operation;
 use crate::protocol::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+use crate::security::Forbidden;
 
 impl Handler for UnregisterBrokerRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| UnregisterBrokerResponse {
+            error_code: forbidden.into(),
+            error_message: Some(forbidden.to_string()),
+            ..Default::default()
+        };
+        access.cluster(Operation::Alter).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let node = self.broker_id;
         let outcome = call.broker.node.quorum.submit(RemoveNode { node }).await;
         let outcome = outcome.unwrap_or_else(|error| Err(error.into()));

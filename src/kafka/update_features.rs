@@ -2,14 +2,27 @@
 
 use super::api_versions::FIXED_FEATURES;
 use super::by_partition::fields;
-use super::{Call, Handler, Reply};
+use super::{Access, Call, Handler, Reply, Whole};
 use crate::controller::{self, Refusal, Upgrade};
+use crate::metadata::Operation;
 use crate::protocol::{
     ErrorCode, FORMAT_FEATURE, FeatureUpdateResult, UpdateFeaturesRequest, UpdateFeaturesResponse,
 };
+use crate::security::Forbidden;
 
 impl Handler for UpdateFeaturesRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| UpdateFeaturesResponse {
+            error_code: forbidden.into(),
+            error_message: Some(forbidden.to_string()),
+            ..Default::default()
+        };
+        access.cluster(Operation::Alter).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let (error_code, error_message) = fields(update(&self, call).await);
         let updates = self.feature_updates.into_iter();
         let updated = updates.filter(|_| error_code == ErrorCode::NONE);

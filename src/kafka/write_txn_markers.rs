@@ -2,10 +2,11 @@
 
 use futures_util::stream::{self, StreamExt};
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::transactions;
 use crate::coordinator::CoordinatorError;
 use crate::coordinator::transaction::PartitionSet;
+use crate::metadata::Operation;
 use crate::partition::{EndMarker, EpochRule};
 use crate::protocol::{
     ErrorCode, WritableTxnMarker, WritableTxnMarkerPartitionResult, WritableTxnMarkerResult,
@@ -13,12 +14,26 @@ use crate::protocol::{
 };
 use crate::record::Marker;
 use crate::runtime;
+use crate::security::{Forbidden, Resource};
 
 /// How many markers of one request share their syncs.
 const OVERLAPPING_MAX: usize = 256;
 
 impl Handler for WriteTxnMarkersRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| WriteTxnMarkersResponse {
+            markers: Vec::from_iter(self.markers.iter().map(|it| refused(it, forbidden.into()))),
+        };
+        // An operator may abort a transaction that hangs.
+        (access.if_allowed(Operation::Alter, Resource::CLUSTER)).map_or_else(
+            || access.cluster(Operation::ClusterAction).map_err(refuse),
+            Ok,
+        )
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let results = stream::iter(self.markers).map(|marker| write(marker, call));
         let markers = results.buffered(OVERLAPPING_MAX).collect().await;
         call.answer::<Self>(&WriteTxnMarkersResponse { markers })
@@ -62,6 +77,24 @@ async fn write(request: WritableTxnMarker, call: Call<'_>) -> WritableTxnMarkerR
     WritableTxnMarkerResult {
         producer_id: end.producer,
         topics: partitions.by_topic().map(for_topic).collect(),
+    }
+}
+
+fn refused(marker: &WritableTxnMarker, error_code: ErrorCode) -> WritableTxnMarkerResult {
+    let refuse = |&partition_index| WritableTxnMarkerPartitionResult {
+        partition_index,
+        error_code,
+    };
+    let topics = marker
+        .topics
+        .iter()
+        .map(|topic| WritableTxnMarkerTopicResult {
+            name: topic.name.clone(),
+            partitions: topic.partition_indexes.iter().map(refuse).collect(),
+        });
+    WritableTxnMarkerResult {
+        producer_id: marker.producer_id,
+        topics: topics.collect(),
     }
 }
 

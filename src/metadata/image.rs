@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::{Broker, Cluster, Member, Partition, PartitionChanges, Record, Settings, Topic};
+use super::{Acls, Broker, Cluster, Member, Partition, PartitionChanges, Record, Settings, Topic};
 use crate::config::{Config, LiveConfig, Overrides, TopicConfig, TopicDefaults};
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId, TopicName};
 
@@ -31,6 +31,7 @@ pub struct Image {
     partition_count: usize,
     next_producer_id: ProducerId,
     settings: Settings,
+    acls: Acls,
 }
 
 /// How the topics of two images differ, in the order of their ids.
@@ -44,6 +45,8 @@ pub struct Changes {
     pub changed: Vec<Arc<Topic>>,
     /// As they were.
     pub deleted: Vec<Arc<Topic>>,
+    /// Whether the ACLs may differ, and so who sees which topics.
+    pub affects_acls: bool,
 }
 
 /// A record that cannot follow those before it.
@@ -155,6 +158,10 @@ impl Image {
         &self.settings
     }
 
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
     /// What is in effect on the broker that was started with `config`.
     pub fn live_config(&self, config: &Config) -> LiveConfig {
         LiveConfig::new(config, self.settings.of_broker(config.node_id))
@@ -162,7 +169,10 @@ impl Image {
 
     /// Skips what the images share, so if this one grew from `older` the cost follows the changes.
     pub fn changes_since(&self, older: &Self) -> Changes {
-        let mut changes = Changes::default();
+        let mut changes = Changes {
+            affects_acls: !self.acls.is_same(&older.acls),
+            ..Changes::default()
+        };
         for difference in older.topics_by_id.diff(&self.topics_by_id) {
             match difference {
                 DiffItem::Add(_, topic)
@@ -203,6 +213,7 @@ impl Image {
             .chain(topics)
             .chain(deleted)
             .chain(self.settings.to_records())
+            .chain(self.acls.iter().cloned().map(Record::Acl))
             .chain([producer_ids])
             .collect()
     }
@@ -213,6 +224,8 @@ impl Image {
             match record {
                 Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker.clone())),
                 Record::RemoveBroker(id) => drop(self.brokers.remove(id)),
+                Record::Acl(acl) => self.acls.insert(acl),
+                Record::RemoveAcl(acl) => self.acls.remove(acl),
                 Record::Cluster(cluster) => self.cluster = *cluster,
                 Record::Member(member) => drop(self.members.insert(member.node_id, member.clone())),
                 Record::RemoveMember(id) => drop(self.members.remove(id)),

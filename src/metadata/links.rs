@@ -35,6 +35,11 @@ impl Topic {
         self.setting(DELAY_TARGET).map(str::trim)
     }
 
+    /// Its source or its target. No topic has both.
+    pub fn link(&self) -> Option<&str> {
+        self.view_source().or(self.delay_target())
+    }
+
     /// For a view.
     pub fn filter(&self) -> Result<Filter, ViewFilterError> {
         use ViewFilterError::{Both, Missing, Wrong};

@@ -3,6 +3,9 @@
 //! An [`Image`] changes only by replaying [`Record`]s. This module does not know who decides on
 //! records, or how they are stored and replicated.
 
+mod acl;
+mod acl_messages;
+mod acls;
 mod cluster;
 mod image;
 mod links;
@@ -11,6 +14,11 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
+pub use acl::{
+    Acl, AclFilter, CLUSTER_NAME, NameRule, Operation, PatternType, Permission, ResourceType,
+    USER_PREFIX, WILDCARD,
+};
+pub use acls::Acls;
 pub use cluster::{Broker, BrokerState, Cluster, Endpoint, Member, Partition};
 pub use image::{Changes, Image};
 pub use links::{DELAY_TARGET, VIEW_FILTER, VIEW_SOURCE, VIEW_TAGS, ViewFilterError};

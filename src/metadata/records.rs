@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Broker, Cluster, Member, Partition};
+use super::{Acl, Broker, Cluster, Member, Partition};
 use crate::config::Overrides;
 use crate::protocol::{DecodeError, Decoder, Encoder, Malformed, Version, Wire, choice, message};
 use crate::types::{NodeId, PartitionId, PartitionIndex, ProducerId, TopicId, TopicName};
@@ -32,6 +32,8 @@ choice! {
         /// Adds a member of the quorum, or replaces the one with its node id.
         10 => Member(Member),
         11 => RemoveMember(NodeId),
+        14 => Acl(Arc<Acl>),
+        15 => RemoveAcl(Arc<Acl>),
     }
 
     /// What has settings in the metadata, apart from topics.

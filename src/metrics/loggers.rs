@@ -15,6 +15,7 @@ pub const ROOT: &str = "root";
 
 /// The modules that log.
 pub const MODULES: &[&str] = &[
+    "corelane::audit",
     "corelane::broker",
     "corelane::coordinator",
     "corelane::http",

@@ -33,6 +33,7 @@ macro_rules! counters {
 counters! {
     Connections = "connections_total", "Connections accepted.";
     Hangups = "hangups_total", "Connections closed over a request that could not be answered.";
+    Refusals = "authorization_refusals_total", "Operations that the ACLs did not allow.";
     ReceivedBytes = "received_bytes_total", "Bytes read from clients.";
     SentBytes = "sent_bytes_total", "Bytes written to clients.";
     AppendedBytes = "appended_bytes_total", "Bytes of batches appended, as stored.";

@@ -11,6 +11,8 @@ pub enum PartitionError {
     Unknown,
     #[error("there is no topic with this id")]
     UnknownTopicId,
+    #[error("the ACLs do not allow this on the topic")]
+    Forbidden,
     #[error("this broker does not lead the partition")]
     NotLeader,
     #[error("this leader is new, and has yet to learn how far the partition is committed")]
@@ -33,6 +35,8 @@ pub enum PartitionError {
     Transaction(#[from] TransactionError),
     #[error("the request has a transactional batch, and no transactional id")]
     NoTransactionalId,
+    #[error("the ACLs do not allow writing with this transactional id")]
+    ForbiddenTransaction,
     #[error("acks must be -1, 0 or 1, not {0}")]
     InvalidAcks(i16),
     #[error("{in_sync} replicas are in sync, and min.insync.replicas is {needed}")]
@@ -95,9 +99,9 @@ impl PartitionError {
         }
     }
 
-    /// Whether there is no such partition, as opposed to one that refuses.
+    /// Whether the client is told of no such partition, as opposed to one that refuses.
     pub fn is_unknown(&self) -> bool {
-        matches!(self, Self::Unknown | Self::UnknownTopicId)
+        matches!(self, Self::Unknown | Self::UnknownTopicId | Self::Forbidden)
     }
 }
 

@@ -2,7 +2,10 @@
 //!
 //! It knows nothing of sockets, shards or Kafka's requests, so every front door can use it.
 
+pub mod audit;
+mod authorizer;
 mod principal;
 pub mod sasl;
 
+pub use authorizer::{Authorizer, Caller, Forbidden, Operations, Resource};
 pub use principal::Principal;

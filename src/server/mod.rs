@@ -32,10 +32,11 @@ use self::membership::Membership;
 use self::monitor::{Monitor, Systemd};
 use self::resources::Resources;
 use crate::broker::{Broker, Memory, Node};
-use crate::config::Config;
+use crate::config::{Config, STANDARD_AUTHORIZER};
 use crate::metadata::Image;
 use crate::quorum::{CommandError, QuorumError};
 use crate::runtime::{self, Executor};
+use crate::security::audit;
 use crate::storage::{Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store};
 use crate::types::ShardId;
 
@@ -55,6 +56,11 @@ pub enum ServeError {
     Mismatch(#[from] recover::Mismatch),
     #[error(transparent)]
     Adoption(#[from] adopt::Refusal),
+    #[error(
+        "the cluster has {0} ACLs, and without an authorizer everyone could do everything; set \
+         authorizer.class.name={STANDARD_AUTHORIZER}, or acls.ignore=true if that is meant"
+    )]
+    UnenforcedAcls(usize),
     #[error("cannot {0}: {1}")]
     Host(&'static str, std::io::Error),
 }
@@ -83,6 +89,9 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     }));
     (config.make_paths_absolute())
         .map_err(|error| ServeError::Host("resolve the paths in the settings", error))?;
+    if config.authorization.is_enabled {
+        audit::start().map_err(|error| ServeError::Host("start a thread", error))?;
+    }
     let resources = Resources::survey(&config)?;
     let control = Executor::start("control", None)?;
     let listeners = Listeners::bind(&config)?;
@@ -138,6 +147,10 @@ impl Server {
         let for_control = config.clone();
         let join = control.call(|| Membership::join(for_control, for_quorum));
         let (membership, directories, mut image) = join.await?;
+        let (authorization, acl_count) = (&config.authorization, image.acls().count());
+        if acl_count > 0 && !authorization.is_enabled && !authorization.may_ignore_acls {
+            return Err(ServeError::UnenforcedAcls(acl_count));
+        }
         let node = Arc::new(Node {
             cluster_id: directories.cluster_id(),
             incarnation: membership.incarnation,

@@ -124,7 +124,7 @@ fn settings_come_from_the_topic_the_broker_the_cluster_and_the_file() {
         setting(4, "7", "log.retention.bytes", "21"),
         setting(4, "", "log.retention.bytes", "22"),
         setting(4, "", "log.cleanup.policy", "compact"),
-        record(18, &[&[9; 16]]),
+        record(18, &[&[9; 16], b"\x02\x02t\x03\x07User:a\x02*\x03\x03"]),
         record(23, &[]),
         setting(2, "t", "segment.ms", "13"),
         record(25, &[]),

@@ -407,7 +407,7 @@ impl Machine for Groups {
 
     /// Not every record has a topic id that would tell a deleted topic from its successor.
     fn follow(&mut self, turn: &mut Turn<'_>, changes: &Changes) {
-        if !changes.changed.is_empty() || !changes.deleted.is_empty() {
+        if !changes.changed.is_empty() || !changes.deleted.is_empty() || changes.affects_acls {
             self.upkeep.topics_changed(turn);
         }
         if !changes.deleted.is_empty() {

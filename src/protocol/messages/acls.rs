@@ -8,6 +8,8 @@ use crate::protocol::{ApiKey, ErrorCode, Request, message};
 
 /// The pattern type that matches one name.
 const LITERAL: i8 = 3;
+/// In a filter, selects every value of its field.
+pub const ACL_ANY: i8 = 1;
 
 impl Request for DescribeAclsRequest {
     const KEY: ApiKey = ApiKey::DESCRIBE_ACLS;

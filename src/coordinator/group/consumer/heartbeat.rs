@@ -14,6 +14,7 @@ use crate::coordinator::group::{GroupError, Groups};
 use crate::protocol::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatAssignment,
 };
+use crate::security::Caller;
 use crate::types::Uuid;
 
 /// The longest that a member is told to stay away while partitions are on their way to it. With the
@@ -27,6 +28,8 @@ pub struct Heartbeat {
     owned: Option<Partitions>,
     client_id: String,
     client_host: String,
+    /// `None` if there is no authorizer.
+    caller: Option<Caller>,
 }
 
 impl Heartbeat {
@@ -54,7 +57,13 @@ impl Heartbeat {
             request,
             client_id,
             client_host,
+            caller: None,
         })
+    }
+
+    /// A regular expression matches only the topics that its sender may describe.
+    pub fn sent_by(self, caller: Option<Caller>) -> Self {
+        Self { caller, ..self }
     }
 
     pub fn group(&self) -> &str {
@@ -172,6 +181,9 @@ pub fn heartbeat(
     draft.reconcile(&member_id, owned, has_resubscribed, turn.image);
     store::store(groups, turn, &draft)?;
 
+    if let Some(caller) = &heartbeat.caller {
+        groups.upkeep.sponsor(turn, &draft, &member_id, caller);
+    }
     let Member { profile, holding } = &draft.group.members[&member_id];
     let (timers, seat) = (
         &mut groups.upkeep.timers,

@@ -1,6 +1,8 @@
 //! Matches the regular expressions of subscriptions against the topics, in short steps.
 //!
-//! A pattern meets every topic once, and after that only those that have changed.
+//! A pattern meets every topic once, and after that only those that have changed. With an
+//! authorizer it matches what one of its members, its sponsor, may describe. Who that is, is not
+//! stored: after a load, the stored matches stand until a member has sent a heartbeat.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -8,8 +10,10 @@ use std::sync::Arc;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use crate::config::Config;
 use crate::coordinator::group::GroupError;
-use crate::metadata::{Image, Topic};
+use crate::metadata::{Image, Operation, Topic};
+use crate::security::{Authorizer, Caller, Resource};
 use crate::types::KIB;
 
 /// Matching takes at worst the product of a pattern's compiled size and a step's bytes of names.
@@ -34,6 +38,8 @@ struct Watch {
     /// What the stored matches reflect, unless they are a predecessor's or missing.
     seen: Option<Image>,
     is_queued: bool,
+    /// A member's id, and who that is.
+    sponsor: Option<(Rc<str>, Caller)>,
 }
 
 #[derive(Debug)]
@@ -58,6 +64,21 @@ impl Patterns {
         }
     }
 
+    pub fn sponsor_of(&self, key: &Key) -> Option<&Rc<str>> {
+        Some(&self.watches.get(key)?.sponsor.as_ref()?.0)
+    }
+
+    /// The pattern meets every topic again, unless the caller is the same as before.
+    pub fn sponsor(&mut self, key: &Key, member_id: &Rc<str>, caller: &Caller) {
+        let watch = self.watches.entry(key.clone()).or_default();
+        let before = watch.sponsor.replace((member_id.clone(), caller.clone()));
+        if before.is_none_or(|(_, before)| before != *caller) {
+            watch.seen = None;
+            self.scan.take_if(|_| self.queue.front() == Some(key));
+            self.watch(key.clone());
+        }
+    }
+
     pub fn forget(&mut self, key: &Key) {
         if self.watches.remove(key).is_some_and(|it| it.is_queued) {
             self.scan.take_if(|_| self.queue.front() == Some(key));
@@ -79,11 +100,23 @@ impl Patterns {
     }
 
     /// `stored` is what [`Self::next`] has matched so far.
-    pub fn step(&mut self, stored: Option<&BTreeSet<String>>, image: &Image) -> Option<Resolved> {
+    pub fn step(
+        &mut self,
+        stored: Option<&BTreeSet<String>>,
+        image: &Image,
+        config: &Config,
+    ) -> Option<Resolved> {
         let key = self.queue.front()?;
         let watch = self.watches.get_mut(key).expect("it is queued");
-        let start = || Scan::start(&key.1, watch.seen.as_ref().zip(stored), image);
-        self.scan.get_or_insert_with(start).step();
+        let caller = watch.sponsor.as_ref().map(|(_, caller)| caller);
+        if config.authorization.is_enabled && caller.is_none() {
+            watch.is_queued = false;
+            self.queue.pop_front();
+            return None;
+        }
+        let seen = (watch.seen.as_ref()).filter(|seen| seen.acls().is_same(image.acls()));
+        let start = || Scan::start(&key.1, seen.zip(stored), image);
+        self.scan.get_or_insert_with(start).step(caller, config);
         let scan = self.scan.take_if(|scan| scan.unread.is_empty())?;
         let key = self.queue.pop_front()?;
         watch.is_queued = scan.image.version() != image.version();
@@ -126,14 +159,21 @@ impl Scan {
         }
     }
 
-    fn step(&mut self) {
+    fn step(&mut self, caller: Option<&Caller>, config: &Config) {
+        let authorizer = Authorizer::new(config, &self.image);
+        let is_visible = |name: &str| {
+            caller
+                .is_none_or(|it| authorizer.allows(it, Operation::Describe, Resource::topic(name)))
+        };
         let mut read_bytes = 0;
         while read_bytes < STEP_BYTES
             && let Some(topic) = self.unread.pop()
         {
             let name = topic.name.as_str();
             read_bytes += name.len();
-            if (self.regex.as_ref()).is_some_and(|it| it.is_match(name.as_bytes())) {
+            if (self.regex.as_ref()).is_some_and(|it| it.is_match(name.as_bytes()))
+                && is_visible(name)
+            {
                 self.names.insert(name.into());
             }
         }

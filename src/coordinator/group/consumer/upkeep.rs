@@ -11,6 +11,7 @@ use super::timers::{Timers, after};
 use super::{ConsumerGroup, settings, store};
 use crate::coordinator::Turn;
 use crate::coordinator::group::{GroupError, Groups};
+use crate::security::Caller;
 
 const RETRY_DELAY_MS: i32 = 1000;
 
@@ -40,6 +41,28 @@ impl Upkeep {
     pub fn topics_changed(&mut self, turn: &Turn<'_>) {
         self.patterns.topics_changed();
         self.plan_patterns(turn);
+    }
+
+    /// Offers a member's rights for matching its pattern. They are taken unless the pattern has
+    /// those of another member that still uses it, so that members do not take turns.
+    pub(super) fn sponsor(
+        &mut self,
+        turn: &Turn<'_>,
+        draft: &Draft,
+        member_id: &Rc<str>,
+        caller: &Caller,
+    ) {
+        let pattern_of =
+            |id: &str| Some(&draft.group.members.get(id)?.profile.subscription.pattern);
+        let Some(pattern) = pattern_of(member_id).filter(|it| !it.is_empty()) else {
+            return;
+        };
+        let key = (draft.id.clone(), pattern.as_str().into());
+        let other = self.patterns.sponsor_of(&key).filter(|id| *id != member_id);
+        if other.is_none_or(|id| pattern_of(id) != Some(pattern)) {
+            self.patterns.sponsor(&key, member_id, caller);
+            self.plan_patterns(turn);
+        }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -90,7 +113,9 @@ fn match_patterns(groups: &mut Groups, turn: &mut Turn<'_>) {
     };
     let stored = draft.group.matches.get(pattern).cloned();
     let stored = stored.as_ref().map(|it| &it.names);
-    let Some(Resolved { names, image }) = groups.upkeep.patterns.step(stored, turn.image) else {
+    let Some(Resolved { names, image }) =
+        groups.upkeep.patterns.step(stored, turn.image, turn.config)
+    else {
         return;
     };
     if stored != Some(&names) {
