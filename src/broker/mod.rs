@@ -25,6 +25,7 @@ pub mod transactions;
 mod views;
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, RwLock};
@@ -63,6 +64,7 @@ use crate::quorum::{CommandError, QuorumHandle};
 use crate::replication::Throttle;
 use crate::runtime::sync::{Budget, Latch};
 use crate::runtime::{self, Executor, time};
+use crate::security::sasl::Gate;
 use crate::storage::{LogCheckpoints, StorageError, Store};
 use crate::types::{Incarnation, NodeId, ProducerId, ShardId, Uuid};
 
@@ -82,6 +84,8 @@ pub struct Node {
     pub incarnation: Incarnation,
     pub quorum: QuorumHandle,
     pub shards: Vec<Executor>,
+    /// By the name of each listener for clients that uses SASL.
+    pub gates: BTreeMap<String, Gate>,
     /// How many fetch sessions are open, over all connections.
     pub fetch_sessions: AtomicUsize,
     pub throttle: Throttle,

@@ -17,6 +17,7 @@ mod table;
 mod time;
 mod topic;
 mod topic_report;
+mod user;
 mod verify;
 
 use std::error::Error;
@@ -50,6 +51,7 @@ enum Command {
     Topic(topic::Args),
     Group(group::Args),
     Cluster(cluster::Args),
+    User(user::Args),
     Produce(produce::Args),
     Consume(consume::Args),
     Find(find::Args),
@@ -86,6 +88,7 @@ pub fn run() -> ExitCode {
         Command::Topic(args) => topic::run(args, &arguments.bootstrap_server),
         Command::Group(args) => group::run(args, &arguments.bootstrap_server),
         Command::Cluster(args) => cluster::run(args, &arguments.bootstrap_server),
+        Command::User(args) => user::run(args, &arguments.bootstrap_server),
         Command::Produce(args) => produce::run(args, &arguments.bootstrap_server),
         Command::Consume(args) => consume::run(args, &arguments.bootstrap_server),
         Command::Find(args) => find::run(args, &arguments.bootstrap_server),

@@ -26,6 +26,7 @@ pub mod steering;
 mod stream;
 #[cfg(test)]
 mod tests;
+pub mod users;
 
 pub use channel::{Channel, Terms};
 pub use cluster::{Client, NewTopic};

@@ -1,10 +1,12 @@
 //! The broker's settings, and the order in which they are read and checked.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::authorization::{self, Authorization};
 use super::consumer::{self, ASSIGNOR, Assignor, MIGRATION_POLICY, MigrationPolicy};
 use super::given::Given;
+use super::logins::{self, Logins};
 use super::node::{self, Node};
 use super::ported::{self, TOPIC_NUMBER};
 use super::syntax::{
@@ -106,6 +108,10 @@ settings! {
         /// How long a connection may be idle before it is closed; with -1, for ever.
         connections_max_idle_ms: Option<u64> = "connections.max.idle.ms",
             default "600000", OrMinusOne(Whole(0, LONG_MAX));
+
+        /// How long a connection has, from its start, to finish TLS's handshake and its login.
+        connection_login_timeout_ms: u64 = "connection.login.timeout.ms",
+            default "30000", Whole(1, INT_MAX);
 
         /// The most record bytes in a Fetch response. Its first batch is sent whatever its size.
         fetch_max_bytes: usize = "fetch.max.bytes", default "57671680", Whole(1024, INT_MAX);
@@ -330,6 +336,8 @@ settings! {
         pub listeners: Vec<Listener>,
         pub role: Role,
         pub authorization: Authorization,
+        /// By the name of each listener that uses SASL, the controller listener too.
+        pub logins: BTreeMap<String, Logins>,
         /// As at the start. Those in effect are in [`LiveConfig`](super::LiveConfig).
         pub topic_defaults: TopicDefaults,
         /// The settings as clients are told them, in the order of their names.
@@ -363,6 +371,7 @@ impl Config {
         let node_id = given.text_of(&SETTINGS[0]).unwrap_or(SETTINGS[0].default);
         let node_id = super::table::parse_accepted(&NODE_ID, Some(node_id));
         let (role, listeners) = node.role(node_id, &host_name, &given)?;
+        let logins = logins::read(&given, listeners.iter().chain(&role.controller_listener))?;
         let topic_defaults = TopicDefaults::read(&given)?;
         let described = Description::of_broker(&given, &topic_defaults);
         let config = Self::read(
@@ -370,6 +379,7 @@ impl Config {
             listeners,
             role,
             Authorization::load(&given)?,
+            logins,
             topic_defaults,
             described,
         );
@@ -460,6 +470,7 @@ pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
         .chain(node::SETTINGS)
         .chain(authorization::SETTINGS)
         .chain(connections::SETTINGS)
+        .chain(logins::all_settings())
         .chain(throttle::SETTINGS)
 }
 

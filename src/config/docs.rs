@@ -3,7 +3,8 @@
 use super::table::Setting;
 use super::{
     GROUP_WITH_SETTINGS_ID_BYTES_MAX, GROUPS_WITH_SETTINGS_MAX, PARTITIONS_MAX,
-    PARTITIONS_PER_REQUEST_MAX, broker, connections, foreign, group, node, ported, throttle, topic,
+    PARTITIONS_PER_REQUEST_MAX, broker, connections, foreign, group, logins, node, ported,
+    throttle, topic,
 };
 
 const INTRODUCTION: &str = "\
@@ -47,6 +48,11 @@ can be set to `ERROR`, `WARN`, `INFO`, `DEBUG` or `TRACE` until the next start."
 
 const CONNECTIONS: &str = "\
 Lowering a limit closes no open connection. A running broker refuses limits that admit nobody.";
+
+const LOGINS: &str = "\
+[Logins](logins.md) explains these. Each can be given to one listener as
+`listener.name.<listener>.<setting>`, and all but the first three to one of its mechanisms as
+`listener.name.<listener>.<mechanism>.<setting>`, both in lower case.";
 
 const THROTTLE: &str = "\
 These slow only the copying to replicas that are not in sync. See [Cluster](cluster.md#moving-replicas).";
@@ -101,6 +107,12 @@ fn page() -> String {
         format!(
             "## Connections\n\n{CONNECTIONS}\n\n{}",
             table("setting", connections::SETTINGS, false)
+        ),
+        format!(
+            "## Logins\n\n{LOGINS}\n\n{}\n{}\n{}",
+            table("setting", logins::SETTINGS, false),
+            table("setting", logins::TOKEN_SETTINGS, false),
+            table("setting", logins::OTHER_SETTINGS, false)
         ),
         format!(
             "## Replication throttle\n\n{THROTTLE}\n\n{}",

@@ -36,6 +36,12 @@ pub enum ConfigError {
         value: String,
         problem: String,
     },
+    #[error("{origin}: {name} {problem}")]
+    Secret {
+        origin: Origin,
+        name: String,
+        problem: String,
+    },
     /// Leaves the value out, since it may be a password.
     #[error(
         "{origin}: {name} asks for {feature}, which Corelane does not have yet; \

@@ -8,7 +8,10 @@ use super::{ConfigError, Warning, per_listener, topic};
 /// To ignore one of these would leave open what the operator meant to close.
 pub const REFUSED: &[(&str, &[&str])] = &[
     ("TLS", &["ssl."]),
-    ("SASL", &["sasl.", "delegation.token.secret.key"]),
+    (
+        "Kerberos, delegation tokens or SASL plug-ins",
+        &["sasl.", "delegation.token.secret.key"],
+    ),
     ("authentication", &["security.", "principal.builder.class"]),
     ("another authorizer", &["authorizer."]),
     (
@@ -66,8 +69,6 @@ pub const NOT_BUILT: &[&str] = &[
     "client.quota.callback.class",
     "config.providers",
     "config.providers.",
-    "connection.failed.authentication.delay.ms",
-    "connections.max.reauth.ms",
     "controller.quorum.append.",
     "controller.quorum.auto.join.enable",
     "controller.quorum.election.",

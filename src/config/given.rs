@@ -117,6 +117,15 @@ impl Given {
         Ok(())
     }
 
+    /// Leaves the value out. `problem` completes "NAME ...".
+    pub fn bad_secret(&self, name: &str, problem: impl Into<String>) -> ConfigError {
+        ConfigError::Secret {
+            origin: self.origin(name),
+            name: name.into(),
+            problem: problem.into(),
+        }
+    }
+
     /// `problem` completes "NAME is VALUE, but ...".
     pub fn bad_value(&self, name: &str, problem: impl Into<String>) -> ConfigError {
         let (value, origin) =

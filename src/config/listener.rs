@@ -197,9 +197,9 @@ fn check_bound(bound: &[NamedAddress], node: &Node) -> Result<(), String> {
             ));
         }
 
-        if protocol.has_sasl() {
+        if protocol.has_sasl() && node.controller_listener_names.contains(name) {
             return Err(format!(
-                "{name} needs SASL, which Corelane does not have yet"
+                "{name} needs SASL, which the quorum does not have yet"
             ));
         }
     }

@@ -20,6 +20,7 @@ mod inherited;
 mod jaas;
 mod listener;
 mod live;
+mod logins;
 mod node;
 mod per_listener;
 mod ported;
@@ -46,6 +47,7 @@ pub use group::{GroupConfig, InvalidGroupConfig};
 pub use inherited::{inherited_by_topics, is_inherited_by_topics, node_of_file};
 pub use listener::{Address, Listener, SecurityProtocol};
 pub use live::{Dynamic, InvalidBrokerConfig, LiveConfig};
+pub use logins::{Logins, Offer, Proof, TokenRules};
 pub use node::{Role, Voter};
 pub use per_listener::ListenerSettings;
 pub use secret::Secret;
@@ -73,3 +75,7 @@ pub const ACLS_PER_REQUEST_MAX: usize = 10_000;
 /// A group's settings never expire, so these bound their part of the metadata.
 pub const GROUPS_WITH_SETTINGS_MAX: usize = 50_000;
 pub const GROUP_WITH_SETTINGS_ID_BYTES_MAX: usize = 1024;
+
+/// Every node holds all users in memory.
+pub const USERS_MAX: usize = 50_000;
+pub const USER_NAME_BYTES_MAX: usize = 1024;

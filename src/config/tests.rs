@@ -180,7 +180,6 @@ fn what_cannot_be_honoured_stops_the_start() {
         "listeners=CONTROLLER://:9093",
         "listeners=PLAINTEXT://:1,PLAINTEXT://:2",
         "listeners=PLAINTEXT://:1,B://:1\nlistener.security.protocol.map=B:PLAINTEXT",
-        "listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SASL_SSL",
         "advertised.listeners=PLAINTEXT://0.0.0.0:9092",
         "advertised.listeners=PLAINTEXT://[::]:9092",
         "advertised.listeners=OTHER://host:9092",
@@ -194,8 +193,8 @@ fn what_cannot_be_honoured_stops_the_start() {
         "controller.quorum.bootstrap.servers=elsewhere:9093",
         "controller.quorum.bootstrap.servers=localhost:9093,localhost:9094",
         "ssl.keystore.password=secret",
-        "sasl.enabled.mechanisms=PLAIN",
-        "listener.name.plaintext.plain.sasl.jaas.config=secret",
+        "sasl.enabled.mechanisms=GSSAPI",
+        "listener.name.plaintext.gssapi.sasl.kerberos.service.name=secret",
         "authorizer.class.name=Standard",
         "create.topic.policy.class.name=Strict",
     ];

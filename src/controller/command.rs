@@ -4,8 +4,8 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::{
-    Abdicate, AllocateProducerIds, AlterSettings, Attendance, ChangeInSyncSets, CreateAcls,
-    CreatePartitions, CreateTopics, Decision, DeleteAcls, DeleteTopics, DescribeQuorum,
+    Abdicate, AllocateProducerIds, AlterSettings, AlterUsers, Attendance, ChangeInSyncSets,
+    CreateAcls, CreatePartitions, CreateTopics, Decision, DeleteAcls, DeleteTopics, DescribeQuorum,
     DisownReplicas, ElectLeaders, Reassign, RegisterBroker, RemoveNode, StopBroker, Upgrade,
 };
 use crate::config::Config;
@@ -89,6 +89,7 @@ commands! {
     13 => Reassign,
     14 => Upgrade,
     15 => Abdicate,
+    16 => AlterUsers,
     18 => CreateAcls,
     19 => DeleteAcls,
 }

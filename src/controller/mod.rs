@@ -22,6 +22,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub use error::TopicError;
 pub use reassign::Reassign;
 pub use settings::{Edit, NewSettings, Resource, SettingsResults};
 pub use topics::{AlterSettings, CreatePartitions, CreateTopics, DeleteTopics};
+pub use users::{AlterUsers, UserChange};
 
 use crate::metadata::{Record, Topic};
 

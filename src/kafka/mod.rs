@@ -12,6 +12,7 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod by_partition;
 mod config_resource;
@@ -31,6 +32,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 #[cfg(test)]
 mod docs;
 mod elect_leaders;
@@ -51,12 +53,14 @@ mod list_offsets;
 mod list_partition_reassignments;
 mod list_transactions;
 mod loggers;
+pub mod login;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl;
 mod sync_group;
 mod txn_offset_commit;
 mod unregister_broker;
@@ -84,6 +88,7 @@ use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, Reques
 use crate::replication::StreamRequest;
 use crate::runtime::Task;
 use crate::runtime::sync::{Budget, Latch, Share};
+use crate::security::sasl::Gate;
 use crate::security::{Authorizer, Caller, Principal};
 
 /// What the handlers know of one connection.
@@ -193,6 +198,7 @@ requests! {
     SyncGroupRequest,
     DescribeGroupsRequest,
     ListGroupsRequest,
+    SaslHandshakeRequest,
     ApiVersionsRequest,
     CreateTopicsRequest,
     DeleteTopicsRequest,
@@ -210,6 +216,7 @@ requests! {
     DescribeConfigsRequest,
     AlterConfigsRequest,
     DescribeLogDirsRequest,
+    SaslAuthenticateRequest,
     CreatePartitionsRequest,
     DeleteGroupsRequest,
     IncrementalAlterConfigsRequest,
@@ -220,6 +227,8 @@ requests! {
     UpdateFeaturesRequest,
     ListPartitionReassignmentsRequest,
     OffsetDeleteRequest,
+    DescribeUserScramCredentialsRequest,
+    AlterUserScramCredentialsRequest,
     DescribeClusterRequest,
     DescribeProducersRequest,
     DescribeTransactionsRequest,
@@ -245,6 +254,11 @@ impl Session {
             fetch_session: RefCell::default(),
             ending: Latch::default(),
         }
+    }
+
+    /// What the listener checks logins against, if it uses SASL.
+    pub fn gate(&self) -> Option<&Gate> {
+        self.broker.node.gates.get(&*self.listener)
     }
 
     pub fn protocol(&self) -> SecurityProtocol {

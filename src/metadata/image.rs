@@ -5,7 +5,9 @@ use std::sync::Arc;
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::{Acls, Broker, Cluster, Member, Partition, PartitionChanges, Record, Settings, Topic};
+use super::{
+    Acls, Broker, Cluster, Member, Partition, PartitionChanges, Record, Settings, Topic, Users,
+};
 use crate::config::{Config, LiveConfig, Overrides, TopicConfig, TopicDefaults};
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId, TopicName};
 
@@ -32,6 +34,7 @@ pub struct Image {
     next_producer_id: ProducerId,
     settings: Settings,
     acls: Acls,
+    users: Users,
 }
 
 /// How the topics of two images differ, in the order of their ids.
@@ -162,6 +165,10 @@ impl Image {
         &self.acls
     }
 
+    pub fn users(&self) -> &Users {
+        &self.users
+    }
+
     /// What is in effect on the broker that was started with `config`.
     pub fn live_config(&self, config: &Config) -> LiveConfig {
         LiveConfig::new(config, self.settings.of_broker(config.node_id))
@@ -214,6 +221,7 @@ impl Image {
             .chain(deleted)
             .chain(self.settings.to_records())
             .chain(self.acls.iter().cloned().map(Record::Acl))
+            .chain(self.users.to_records())
             .chain([producer_ids])
             .collect()
     }
@@ -242,6 +250,8 @@ impl Image {
                     return Err(ReplayError::ProducerIdsRepeat(*next));
                 }
                 Record::NextProducerId(next) => self.next_producer_id = *next,
+                Record::User(user) => self.users.replace(user),
+                Record::DecoyKey(key) => self.users.set_decoy_key(key),
                 Record::Settings((scope, values)) => self.settings.replace(scope, values),
             }
         }

@@ -13,6 +13,7 @@ mod records;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod users;
 
 pub use acl::{
     Acl, AclFilter, CLUSTER_NAME, NameRule, Operation, PatternType, Permission, ResourceType,
@@ -24,3 +25,4 @@ pub use image::{Changes, Image};
 pub use links::{DELAY_TARGET, VIEW_FILTER, VIEW_SOURCE, VIEW_TAGS, ViewFilterError};
 pub use records::{FORMAT, FormatError, PartitionChanges, Record, Scope, Topic};
 pub use settings::Settings;
+pub use users::{Credential, Hidden, User, Users};

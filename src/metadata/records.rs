@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Acl, Broker, Cluster, Member, Partition};
+use super::{Acl, Broker, Cluster, Hidden, Member, Partition, User};
 use crate::config::Overrides;
 use crate::protocol::{DecodeError, Decoder, Encoder, Malformed, Version, Wire, choice, message};
 use crate::types::{NodeId, PartitionId, PartitionIndex, ProducerId, TopicId, TopicName};
@@ -32,6 +32,10 @@ choice! {
         /// Adds a member of the quorum, or replaces the one with its node id.
         10 => Member(Member),
         11 => RemoveMember(NodeId),
+        /// Replaces all credentials of a user. With none, it removes the user.
+        12 => User(Arc<User>),
+        /// See [`super::Users::decoy_key`].
+        13 => DecoyKey(Arc<Hidden>),
         14 => Acl(Arc<Acl>),
         15 => RemoveAcl(Arc<Acl>),
     }

@@ -34,6 +34,9 @@ counters! {
     Connections = "connections_total", "Connections accepted.";
     Hangups = "hangups_total", "Connections closed over a request that could not be answered.";
     Refusals = "authorization_refusals_total", "Operations that the ACLs did not allow.";
+    Logins = "logins_total", "Logins by SASL that succeeded, renewals included.";
+    FailedLogins = "failed_logins_total", "Logins that were refused or took too long.";
+    ExpiredLogins = "expired_logins_total", "Connections closed for using a login that had expired.";
     ReceivedBytes = "received_bytes_total", "Bytes read from clients.";
     SentBytes = "sent_bytes_total", "Bytes written to clients.";
     AppendedBytes = "appended_bytes_total", "Bytes of batches appended, as stored.";

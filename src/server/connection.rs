@@ -8,11 +8,12 @@ use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 
 use super::admission::Place;
+use super::doorman::{Dismissal, Doorman};
 use super::frames::{FrameError, FrameReader};
 use super::replies::{Replies, SendError};
 use crate::broker::{self, Broker};
@@ -40,6 +41,8 @@ enum End {
     #[error("there are too many, and it is not another broker's")]
     Excess,
     #[error(transparent)]
+    Login(#[from] Dismissal),
+    #[error(transparent)]
     Frame(FrameError),
     #[error(transparent)]
     Send(SendError),
@@ -53,6 +56,8 @@ struct Connection {
     session: Session,
     replies: Replies,
     is_on_trial: bool,
+    peer: SocketAddr,
+    accepted_at: Instant,
 }
 
 /// Serves `stream` on the current shard.
@@ -60,6 +65,7 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
     let broker = Broker::current();
     metrics::add(Counter::Connections, 1);
     let counted = broker.connections.charge(1);
+    let accepted_at = time::now();
     runtime::spawn(async move {
         let end = match Socket::new(stream) {
             Ok(socket) => {
@@ -71,6 +77,8 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
                     session,
                     replies,
                     is_on_trial: place.is_on_trial(),
+                    peer,
+                    accepted_at,
                 }
                 .serve()
                 .await
@@ -78,7 +86,12 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
             Err(error) => End::Socket(error),
         };
         match end {
-            End::Socket(_) | End::Idle | End::Stopping | End::Replication | End::Excess => {
+            End::Socket(_)
+            | End::Idle
+            | End::Stopping
+            | End::Replication
+            | End::Excess
+            | End::Login(_) => {
                 tracing::debug!("closed the connection from {peer}: {end}")
             }
             End::Frame(_) | End::Send(_) | End::Hangup(_) => {
@@ -120,6 +133,13 @@ impl Connection {
             &broker.memory,
             broker.config().socket_request_max_bytes,
         );
+        let patience = Duration::from_millis(broker.config().connection_login_timeout_ms);
+        let doorman = |gate| Doorman::new(gate, session, replies, self.peer, patience);
+        let mut doorman = session.gate().map(doorman);
+        if let Some(doorman) = &mut doorman {
+            let admit = async { Ok(doorman.admit(&mut frames, self.accepted_at).await?) };
+            or(self.stopping(), admit).await?;
+        }
         let mut overlapping = None;
         loop {
             let next = async {
@@ -127,6 +147,11 @@ impl Connection {
                 Ok(frames.next().await?)
             };
             let frame = or(self.stopping(), next).await?;
+            if let Some(doorman) = &mut doorman
+                && doorman.intercept(&mut frames, &frame.bytes).await?
+            {
+                continue;
+            }
             let request_bytes = frame.bytes.len();
             let request = Request::parse(frame.bytes, frame.allocated_bytes)?;
             if let Some(request) = request.stream_request(session)? {

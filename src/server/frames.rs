@@ -27,8 +27,12 @@ const LARGE_BYTES_MAX: usize = 2 * MIB;
 pub enum FrameError {
     #[error(transparent)]
     Socket(#[from] io::Error),
-    #[error("it announced a request of {claimed} bytes, and socket.request.max.bytes is {limit}{}", hint(*claimed))]
-    Length { claimed: i32, limit: usize },
+    #[error("it announced a request of {claimed} bytes, and {setting} is {limit}{}", hint(*claimed))]
+    Length {
+        claimed: i32,
+        limit: usize,
+        setting: &'static str,
+    },
     #[error("it took too long over sending one request")]
     Stalled,
 }
@@ -62,12 +66,26 @@ impl<'a> FrameReader<'a> {
     }
 
     pub async fn next(&mut self) -> Result<Frame, FrameError> {
+        self.next_within(self.frame_bytes_max, "socket.request.max.bytes")
+            .await
+    }
+
+    /// With another limit on its length, which `setting` gives.
+    pub async fn next_within(
+        &mut self,
+        limit: usize,
+        setting: &'static str,
+    ) -> Result<Frame, FrameError> {
         self.fill(LENGTH_BYTES).await?;
-        let (claimed, limit) = (self.buffer.get_i32(), self.frame_bytes_max);
+        let claimed = self.buffer.get_i32();
         let length = usize::try_from(claimed)
             .ok()
             .filter(|&length| length <= limit);
-        let length = length.ok_or(FrameError::Length { claimed, limit })?;
+        let length = length.ok_or(FrameError::Length {
+            claimed,
+            limit,
+            setting,
+        })?;
         let frame = if length <= BUFFER_BYTES {
             self.fill(length).await?;
             Frame {

@@ -7,6 +7,7 @@
 mod admission;
 mod adopt;
 mod connection;
+mod doorman;
 mod export;
 mod frames;
 mod listeners;
@@ -37,6 +38,7 @@ use crate::metadata::Image;
 use crate::quorum::{CommandError, QuorumError};
 use crate::runtime::{self, Executor};
 use crate::security::audit;
+use crate::security::sasl::KeysError;
 use crate::storage::{Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store};
 use crate::types::ShardId;
 
@@ -46,6 +48,8 @@ pub enum ServeError {
     Runtime(#[from] runtime::StartError),
     #[error(transparent)]
     Listener(#[from] listeners::ListenError),
+    #[error(transparent)]
+    Keys(#[from] KeysError),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
@@ -144,6 +148,7 @@ impl Server {
         for_quorum: Option<TcpListener>,
     ) -> Result<Self, ServeError> {
         let locks = DirectoryLock::claim(&config)?;
+        let gates = doorman::open_gates(&config)?;
         let for_control = config.clone();
         let join = control.call(|| Membership::join(for_control, for_quorum));
         let (membership, directories, mut image) = join.await?;
@@ -159,6 +164,7 @@ impl Server {
             live_config: Arc::new(image.live_config(&config)).into(),
             config,
             quorum: membership.quorum.clone(),
+            gates,
             shards,
         });
         let mut run = None;

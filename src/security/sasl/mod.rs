@@ -1,9 +1,23 @@
 //! SASL: both sides of PLAIN, SCRAM and OAUTHBEARER.
 //!
-//! Each side takes the other's token and gives its own. Whoever has the connection carries them.
+//! Each side takes the other's token and gives its own, and whoever has the connection carries
+//! them: a client has an [`Identity`] and makes a [`Login`], a listener has a [`Gate`] and sees an
+//! [`Attempt`].
 
+mod bearer;
 mod client;
+mod failures;
 mod fetch;
+mod gate;
+mod jwks;
+mod plain;
 pub mod scram;
+mod scram_server;
+#[cfg(test)]
+mod tests;
+mod verdict;
 
 pub use client::{Identity, Login, LoginError};
+pub use gate::{Attempt, Gate};
+pub use jwks::KeysError;
+pub use verdict::{Admission, Denial, Step};

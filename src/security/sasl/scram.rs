@@ -9,6 +9,7 @@ use ring::{digest, hmac, pbkdf2};
 use subtle::ConstantTimeEq;
 
 use crate::config::{ScramHash, Secret};
+use crate::metadata::{Credential, Hidden};
 
 /// What Kafka accepts. The least is also its default.
 pub const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
@@ -63,12 +64,22 @@ impl Keys {
         }
     }
 
-    /// What a server keeps in place of the client's key.
-    pub fn stored(&self) -> Vec<u8> {
+    /// What a server keeps, given what the password was stretched with.
+    pub fn credential(&self, salt: Vec<u8>, iterations: u32) -> Credential {
+        Credential {
+            salt: Hidden(salt),
+            iterations,
+            stored_key: Hidden(self.stored()),
+            server_key: Hidden(self.server().to_vec()),
+        }
+    }
+
+    /// It checks the client's key, and cannot stand in for it.
+    pub(super) fn stored(&self) -> Vec<u8> {
         digest_of(self.hash, self.client.as_ref())
     }
 
-    pub fn server(&self) -> &[u8] {
+    pub(super) fn server(&self) -> &[u8] {
         self.server.as_ref()
     }
 

@@ -1,0 +1,37 @@
+//! Keeps strangers from filling the log.
+
+use std::time::{Duration, Instant};
+
+const LINES_MAX: u32 = 20;
+const WINDOW: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Failures {
+    window_end: Option<Instant>,
+    lines: u32,
+    unlogged: u64,
+}
+
+impl Failures {
+    /// If this one may be logged: how many were not, since the last that was.
+    pub fn note(&mut self, now: Instant) -> Option<u64> {
+        if self.window_end.is_none_or(|end| end <= now) {
+            (self.window_end, self.lines) = (Some(now + WINDOW), 0);
+        }
+        if self.lines == LINES_MAX {
+            self.unlogged += 1;
+            return None;
+        }
+        self.lines += 1;
+        Some(std::mem::take(&mut self.unlogged))
+    }
+}
+
+#[test]
+fn what_is_left_out_is_counted_in_the_next_line() {
+    let (mut failures, start) = (Failures::default(), Instant::now());
+    let logged = (0..LINES_MAX + 7).filter_map(|_| failures.note(start));
+    assert_eq!(Vec::from_iter(logged), [0; LINES_MAX as usize]);
+    assert_eq!(failures.note(start + WINDOW), Some(7));
+    assert_eq!(failures.note(start + WINDOW), Some(0));
+}
