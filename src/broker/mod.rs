@@ -19,6 +19,7 @@ mod partitions;
 mod peers;
 mod produce;
 mod producers;
+mod quotas;
 mod route;
 mod topics;
 pub mod transactions;
@@ -51,6 +52,7 @@ use self::partitions::Partitions;
 use self::peers::Peers;
 pub use self::produce::{Acks, Validator, produce};
 pub use self::producers::describe_producers;
+pub use self::quotas::{Account, QuotaLedger};
 pub use self::route::Routed;
 pub use self::topics::{TopicEntry, TopicKey, Topics};
 use self::views::Views;
@@ -89,6 +91,7 @@ pub struct Node {
     /// How many fetch sessions are open, over all connections.
     pub fetch_sessions: AtomicUsize,
     pub throttle: Throttle,
+    pub quotas: QuotaLedger,
 }
 
 /// One shard.

@@ -124,6 +124,12 @@ settings! {
         max_incremental_fetch_session_cache_slots: usize =
             "max.incremental.fetch.session.cache.slots", default "1000", Whole(0, INT_MAX);
 
+        /// A client that has been quiet may use its quota for one window less than this at once.
+        quota_window_num: u64 = "quota.window.num", default "11", Whole(1, 3600);
+
+        /// The length of such a window.
+        quota_window_size_seconds: u64 = "quota.window.size.seconds", default "1", Whole(1, 3600);
+
         /// How long a partition remembers an idempotent producer after its last batch.
         producer_id_expiration_ms: i64 = "producer.id.expiration.ms",
             default "86400000", Whole(1, INT_MAX);

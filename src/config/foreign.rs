@@ -91,7 +91,6 @@ pub const NOT_BUILT: &[&str] = &[
     "metadata.log.max.snapshot.interval.ms",
     "offsets.",
     "producer.id.expiration.check.interval.ms",
-    "quota.",
     "remote.",
     "replica.",
     "replication.quota.",

@@ -4,9 +4,10 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::{
-    Abdicate, AllocateProducerIds, AlterSettings, AlterUsers, Attendance, ChangeInSyncSets,
-    CreateAcls, CreatePartitions, CreateTopics, Decision, DeleteAcls, DeleteTopics, DescribeQuorum,
-    DisownReplicas, ElectLeaders, Reassign, RegisterBroker, RemoveNode, StopBroker, Upgrade,
+    Abdicate, AllocateProducerIds, AlterQuotas, AlterSettings, AlterUsers, Attendance,
+    ChangeInSyncSets, CreateAcls, CreatePartitions, CreateTopics, Decision, DeleteAcls,
+    DeleteTopics, DescribeQuorum, DisownReplicas, ElectLeaders, Reassign, RegisterBroker,
+    RemoveNode, StopBroker, Upgrade,
 };
 use crate::config::Config;
 use crate::metadata::Image;
@@ -92,6 +93,7 @@ commands! {
     16 => AlterUsers,
     18 => CreateAcls,
     19 => DeleteAcls,
+    20 => AlterQuotas,
 }
 
 impl Refusal {

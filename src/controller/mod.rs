@@ -17,6 +17,7 @@ mod election;
 mod error;
 mod links;
 mod placement;
+mod quotas;
 mod reassign;
 mod settings;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub use create::NewTopic;
 pub use delete::TopicRef;
 pub use election::{ChangeInSyncSets, ElectLeaders, InSyncChange};
 pub use error::TopicError;
+pub use quotas::{AlterQuotas, QuotaChange};
 pub use reassign::Reassign;
 pub use settings::{Edit, NewSettings, Resource, SettingsResults};
 pub use topics::{AlterSettings, CreatePartitions, CreateTopics, DeleteTopics};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::fetch_session::{FetchSession, Key};
 use super::leader_hints::LeaderHints;
+use super::throttle::Meter;
 use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::{self, FetchLimits, Read, ReadRequest, Routed, TopicKey};
-use crate::metadata::{Operation, ResourceType};
+use crate::metadata::{Operation, ResourceType, Traffic};
 use crate::partition::{PartitionError, ReadPosition};
 use crate::protocol::{
     AbortedTransaction, Chunks, DivergingEpoch, ErrorCode, FetchPartition, FetchPartitionResponse,
@@ -46,14 +47,18 @@ impl Handler for FetchRequest {
     }
 
     async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply {
+        let meter = Meter::of(call, Traffic::Fetch);
+        let allowed_bytes = meter.map_or(usize::MAX, Meter::burst_bytes);
+        let allowed_bytes = allowed_bytes.min(call.broker.config().fetch_max_bytes);
         let limits = FetchLimits {
             bytes_min: at_least_zero(self.min_bytes),
-            bytes_max: at_least_zero(self.max_bytes).min(call.broker.config().fetch_max_bytes),
+            bytes_max: at_least_zero(self.max_bytes).min(allowed_bytes),
             wait_max: Duration::from_millis(at_least_zero(self.max_wait_ms) as u64),
             isolation: Isolation::of_level(self.isolation_level),
         };
         let is_read_committed = limits.isolation == Isolation::ReadCommitted;
         let replica = self.replica_id.max(self.replica_state.replica_id);
+        let is_incremental = self.session_epoch > 0;
         let mut session = match update_session(self, call) {
             Ok(session) => session,
             Err(error_code) => {
@@ -63,13 +68,16 @@ impl Handler for FetchRequest {
                 });
             }
         };
+        if let Some(throttle_time_ms) = meter.and_then(Meter::refusal_to_fetch) {
+            return throttled(throttle_time_ms, is_incremental.then_some(session), call);
+        }
         let checked_at = call.broker.topics().image().version();
-        let (mut reads, _memory) =
-            read(route(&session, replica, &permit, call), limits, call).await;
+        let (mut reads, memory) = read(route(&session, replica, &permit, call), limits, call).await;
         if call.access().is_enforced() && call.broker.topics().image().version() != checked_at {
             withhold_revoked(&mut reads, route(&session, replica, &permit, call));
         }
         let mut response = FetchResponse {
+            throttle_time_ms: meter.map_or(0, |meter| meter.charge(memory.units())),
             session_id: session.id(),
             ..Default::default()
         };
@@ -99,6 +107,19 @@ impl Handler for FetchRequest {
         }
         call.answer::<Self>(&response)
     }
+}
+
+/// Clients do not take an empty answer for the start of a session, so only an older one goes on.
+fn throttled(throttle_time_ms: i32, session: Option<FetchSession>, call: Call<'_>) -> Reply {
+    let session_id = session.as_ref().map_or(0, FetchSession::id);
+    if session_id != 0 {
+        call.session.fetch_session.replace(session);
+    }
+    call.answer::<FetchRequest>(&FetchResponse {
+        throttle_time_ms,
+        session_id,
+        ..Default::default()
+    })
 }
 
 fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession, ErrorCode> {

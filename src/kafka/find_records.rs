@@ -1,8 +1,9 @@
 //! FindRecords: our own request, for the records with a key or within a span of time.
 
+use super::throttle::Meter;
 use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker;
-use crate::metadata::{Operation, ResourceType};
+use crate::metadata::{Operation, ResourceType, Traffic};
 use crate::protocol::{
     Chunks, ErrorCode, FindRecordsPartition, FindRecordsPartitionResult, FindRecordsRequest,
     FindRecordsResponse,
@@ -34,6 +35,9 @@ impl Handler for FindRecordsRequest {
         let parts = self.partitions.iter().map(route).collect();
         let view = topic.ok().and_then(|topic| topic.view());
         let results = broker::find_records(call.broker, criteria, view, parts).await;
+        if let Some(meter) = Meter::of(call, Traffic::Fetch) {
+            meter.charge(results.iter().flatten().map(|it| it.batches.len()).sum());
+        }
         let answers = self.partitions.iter().zip(results);
         let answers = answers.map(|(asked, result)| match result {
             Ok(findings) => FindRecordsPartitionResult {

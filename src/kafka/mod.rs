@@ -10,6 +10,7 @@ mod access;
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
@@ -24,6 +25,7 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod deliver;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -62,6 +64,7 @@ mod offset_for_leader_epoch;
 mod produce;
 mod sasl;
 mod sync_group;
+mod throttle;
 mod txn_offset_commit;
 mod unregister_broker;
 mod update_features;
@@ -78,6 +81,7 @@ use futures_lite::future::or;
 
 use self::access::{Access, Each, Permit, Remembered, Sifted, Whole};
 use self::fetch_session::FetchSession;
+use self::throttle::Throttle;
 use crate::broker::Broker;
 use crate::config::SecurityProtocol;
 use crate::coordinator::CoordinatorError;
@@ -102,11 +106,13 @@ pub struct Session {
     fetch_session: RefCell<Option<FetchSession>>,
     /// Set when nothing will follow the request being served, which then should not linger.
     pub ending: Latch,
+    pub throttle: Throttle,
 }
 
 /// A request of which the header has been read.
 pub struct Request {
     frame: RequestFrame,
+    size_bytes: usize,
     /// The size of the allocation that the frame lies in.
     allocated_bytes: usize,
 }
@@ -148,6 +154,7 @@ struct Call<'a> {
     version: i16,
     correlation_id: i32,
     allocated_bytes: usize,
+    request_bytes: usize,
 }
 
 /// A request type that the broker serves.
@@ -229,6 +236,8 @@ requests! {
     OffsetDeleteRequest,
     DescribeUserScramCredentialsRequest,
     AlterUserScramCredentialsRequest,
+    DescribeClientQuotasRequest,
+    AlterClientQuotasRequest,
     DescribeClusterRequest,
     DescribeProducersRequest,
     DescribeTransactionsRequest,
@@ -253,6 +262,7 @@ impl Session {
             rights: Remembered::default(),
             fetch_session: RefCell::default(),
             ending: Latch::default(),
+            throttle: Throttle::default(),
         }
     }
 
@@ -277,9 +287,9 @@ impl Session {
 impl Request {
     /// `frame` is without its length, and lies in an allocation of `allocated_bytes`.
     pub fn parse(frame: Bytes, allocated_bytes: usize) -> Result<Self, Hangup> {
-        let frame = RequestFrame::parse(&frame)?;
         Ok(Self {
-            frame,
+            frame: RequestFrame::parse(&frame)?,
+            size_bytes: frame.len(),
             allocated_bytes,
         })
     }
@@ -361,6 +371,7 @@ async fn serve<R: Handler>(mut request: Request, session: &Session) -> Result<Re
         version: request.frame.header.api_version,
         correlation_id: request.frame.header.correlation_id,
         allocated_bytes: request.allocated_bytes,
+        request_bytes: request.size_bytes,
     };
     if !R::SERVED.contains(&call.version) {
         return Err(request.unsupported());

@@ -6,10 +6,11 @@ use std::time::Duration;
 use futures_util::future::Either;
 
 use super::leader_hints::LeaderHints;
+use super::throttle::Meter;
 use super::{Access, Call, Each, Handler, Hangup, Reply, Response, error};
 use crate::broker::{self, Acks, Broker, Routed, TopicKey, Validator, transactions};
 use crate::coordinator::transaction::TransactionRefusal;
-use crate::metadata::{Operation, ResourceType};
+use crate::metadata::{Operation, ResourceType, Traffic};
 use crate::partition::{Appended, EpochRule, PartitionError};
 use crate::protocol::{
     self, ErrorCode, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
@@ -51,7 +52,9 @@ impl Handler for ProduceRequest {
     }
 
     async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply {
+        let meter = Meter::of(call, Traffic::Produce);
         let mut response = ProduceResponse {
+            throttle_time_ms: meter.map_or(0, |meter| meter.charge(call.request_bytes)),
             responses: self.topic_data.iter().map(blank_response).collect(),
             ..Default::default()
         };

@@ -6,7 +6,8 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
 use super::{
-    Acls, Broker, Cluster, Member, Partition, PartitionChanges, Record, Settings, Topic, Users,
+    Acls, Broker, Cluster, Member, Partition, PartitionChanges, Quotas, Record, Settings, Topic,
+    Users,
 };
 use crate::config::{Config, LiveConfig, Overrides, TopicConfig, TopicDefaults};
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId, TopicName};
@@ -31,6 +32,7 @@ pub struct Image {
     deleted: OrdSet<TopicId>,
     deleted_in_order: Vector<TopicId>,
     partition_count: usize,
+    quotas: Quotas,
     next_producer_id: ProducerId,
     settings: Settings,
     acls: Acls,
@@ -152,6 +154,10 @@ impl Image {
         self.partition_count
     }
 
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
+    }
+
     /// Where the next block of producer ids starts.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
@@ -219,6 +225,7 @@ impl Image {
             .chain(brokers)
             .chain(topics)
             .chain(deleted)
+            .chain(self.quotas.to_records())
             .chain(self.settings.to_records())
             .chain(self.acls.iter().cloned().map(Record::Acl))
             .chain(self.users.to_records())
@@ -245,6 +252,7 @@ impl Image {
                         .ok_or(ReplayError::NoSuchTopic(*id))?;
                     self.remember_deleted(*id);
                 }
+                Record::Quota((entity, rates)) => self.quotas.replace(entity, *rates),
                 Record::DeletedTopic(id) => self.remember_deleted(*id),
                 Record::NextProducerId(next) if *next < self.next_producer_id => {
                     return Err(ReplayError::ProducerIdsRepeat(*next));

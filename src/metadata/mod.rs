@@ -9,6 +9,7 @@ mod acls;
 mod cluster;
 mod image;
 mod links;
+mod quotas;
 mod records;
 mod settings;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use acls::Acls;
 pub use cluster::{Broker, BrokerState, Cluster, Endpoint, Member, Partition};
 pub use image::{Changes, Image};
 pub use links::{DELAY_TARGET, VIEW_FILTER, VIEW_SOURCE, VIEW_TAGS, ViewFilterError};
+pub use quotas::{Quota, QuotaEntity, QuotaName, QuotaRates, Quotas, Traffic};
 pub use records::{FORMAT, FormatError, PartitionChanges, Record, Scope, Topic};
 pub use settings::Settings;
 pub use users::{Credential, Hidden, User, Users};

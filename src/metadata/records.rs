@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Acl, Broker, Cluster, Hidden, Member, Partition, User};
+use super::{Acl, Broker, Cluster, Hidden, Member, Partition, QuotaEntity, QuotaRates, User};
 use crate::config::Overrides;
 use crate::protocol::{DecodeError, Decoder, Encoder, Malformed, Version, Wire, choice, message};
 use crate::types::{NodeId, PartitionId, PartitionIndex, ProducerId, TopicId, TopicName};
@@ -38,6 +38,8 @@ choice! {
         13 => DecoyKey(Arc<Hidden>),
         14 => Acl(Arc<Acl>),
         15 => RemoveAcl(Arc<Acl>),
+        /// Replaces the rates of this entity.
+        16 => Quota((QuotaEntity, QuotaRates)),
     }
 
     /// What has settings in the metadata, apart from topics.

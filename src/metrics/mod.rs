@@ -39,6 +39,9 @@ counters! {
     ExpiredLogins = "expired_logins_total", "Connections closed for using a login that had expired.";
     ReceivedBytes = "received_bytes_total", "Bytes read from clients.";
     SentBytes = "sent_bytes_total", "Bytes written to clients.";
+    ThrottledProduces = "throttled_produces_total", "Produce requests that were over a quota.";
+    ThrottledFetches = "throttled_fetches_total", "Fetches and searches that were over a quota.";
+    ThrottledMilliseconds = "throttled_milliseconds_total", "How long those were told to wait.";
     AppendedBytes = "appended_bytes_total", "Bytes of batches appended, as stored.";
     AppendedRecords = "appended_records_total", "Records appended.";
     FetchedBytes = "fetched_bytes_total", "Bytes of batches in answers to fetches.";

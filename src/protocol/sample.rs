@@ -26,6 +26,7 @@ macro_rules! samples {
 
 samples! {
     i8, i16, i32, i64, u8, u16, u32, u64 => |random, _| random.u128(..) as Self;
+    f64 => |random, _| random.f64() * 1e9;
     bool => |random, _| random.bool();
     Uuid => |random, _| Self(random.u128(..).to_be_bytes());
     ApiKey, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerEpoch, ProducerId,

@@ -55,9 +55,9 @@ pub trait Wire: Sized {
     }
 }
 
-macro_rules! integers {
-    ($($integer:ty),*) => {$(
-        impl Wire for $integer {
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl Wire for $number {
             #[inline]
             fn encode(&self, encoder: &mut Encoder) {
                 encoder.raw(&self.to_be_bytes());
@@ -71,7 +71,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i8, i16, i32, i64, u8, u16, u32, u64);
+numbers!(i8, i16, i32, i64, u8, u16, u32, u64, f64);
 
 macro_rules! newtypes {
     ($($newtype:ty),*) => {$(

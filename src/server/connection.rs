@@ -143,6 +143,9 @@ impl Connection {
         let mut overlapping = None;
         loop {
             let next = async {
+                if let Some(unmuted_at) = session.throttle.take_mute() {
+                    or(time::sleep_until(unmuted_at), socket.ended()).await;
+                }
                 replies.until_room().await;
                 Ok(frames.next().await?)
             };

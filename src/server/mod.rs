@@ -32,7 +32,7 @@ use self::listeners::Listeners;
 use self::membership::Membership;
 use self::monitor::{Monitor, Systemd};
 use self::resources::Resources;
-use crate::broker::{Broker, Memory, Node};
+use crate::broker::{Broker, Memory, Node, QuotaLedger};
 use crate::config::{Config, STANDARD_AUTHORIZER};
 use crate::metadata::Image;
 use crate::quorum::{CommandError, QuorumError};
@@ -161,6 +161,7 @@ impl Server {
             incarnation: membership.incarnation,
             fetch_sessions: 0.into(),
             throttle: Default::default(),
+            quotas: QuotaLedger::new(&config),
             live_config: Arc::new(image.live_config(&config)).into(),
             config,
             quorum: membership.quorum.clone(),

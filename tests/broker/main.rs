@@ -32,6 +32,7 @@ mod offsets;
 mod places;
 mod produce;
 mod quorum;
+mod quotas;
 mod replication;
 mod service;
 mod sessions;

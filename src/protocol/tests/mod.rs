@@ -14,6 +14,7 @@ macro_rules! for_each_api {
             ListConfigResourcesRequest
             AlterPartitionReassignmentsRequest
             ElectLeadersRequest
+            DescribeClientQuotasRequest AlterClientQuotasRequest
             DescribeQuorumRequest
             UnregisterBrokerRequest
             UpdateFeaturesRequest

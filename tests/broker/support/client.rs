@@ -22,6 +22,7 @@ const BY_NAME: i16 = 12;
 
 pub struct Client {
     pub stream: TcpStream,
+    pub id: Option<String>,
     last_correlation_id: i32,
 }
 
@@ -46,6 +47,7 @@ impl Client {
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         Self {
             stream,
+            id: None,
             last_correlation_id: 0,
         }
     }
@@ -91,6 +93,7 @@ impl Client {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
+            .with_client_id(self.id.as_deref().map(requests::text))
             .with_correlation_id(correlation_id);
         let mut bytes = Vec::new();
         header

@@ -1,0 +1,81 @@
+//! Holds a connection to its client's quotas.
+//!
+//! As in Kafka, an answer is never delayed. It says how long the client should wait, and the
+//! connection is not read for that long, which also holds a client that is too old to wait, or
+//! that gets no answers.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use super::Call;
+use crate::broker::Account;
+use crate::metadata::Traffic;
+use crate::metrics::{self, Counter};
+use crate::runtime::time;
+
+#[derive(Default)]
+pub struct Throttle {
+    muted_until: Cell<Option<Instant>>,
+    /// Its last fetch was throttled, so the next has waited for its turn.
+    has_waited_to_fetch: Cell<bool>,
+}
+
+/// The quota that applies to one request.
+#[derive(Clone, Copy)]
+pub(super) struct Meter<'a> {
+    account: Account<'a>,
+    traffic: Traffic,
+    throttle: &'a Throttle,
+}
+
+impl Throttle {
+    /// When the next request may be read, if the last one was throttled.
+    pub fn take_mute(&self) -> Option<Instant> {
+        self.muted_until.take()
+    }
+}
+
+impl<'a> Meter<'a> {
+    pub fn of(call: Call<'a>, traffic: Traffic) -> Option<Self> {
+        let topics = call.broker.topics();
+        let quotas = Some(topics.image().quotas()).filter(|it| it.count() > 0)?;
+        let principal = call.session.principal();
+        let quota = quotas.find(traffic, principal.name(), call.client_id)?;
+        Some(Self {
+            account: call.broker.node.quotas.account(quota),
+            traffic,
+            throttle: &call.session.throttle,
+        })
+    }
+
+    pub fn burst_bytes(self) -> usize {
+        self.account.burst_bytes()
+    }
+
+    /// Counts `bytes`, and gives the answer's `throttle_time_ms`.
+    pub fn charge(self, bytes: usize) -> i32 {
+        let now = time::now();
+        let delay_ms = self.account.charge(bytes, now).as_millis() as u64;
+        if self.traffic == Traffic::Fetch {
+            self.throttle.has_waited_to_fetch.set(delay_ms > 0);
+        }
+        if delay_ms > 0 {
+            let until = now + Duration::from_millis(delay_ms);
+            self.throttle.muted_until.set(Some(until));
+            let counter = match self.traffic {
+                Traffic::Produce => Counter::ThrottledProduces,
+                Traffic::Fetch => Counter::ThrottledFetches,
+            };
+            metrics::add(counter, 1);
+            metrics::add(Counter::ThrottledMilliseconds, delay_ms as usize);
+        }
+        delay_ms as i32
+    }
+
+    /// The `throttle_time_ms` of a fetch that must go empty, because other connections have spent
+    /// the quota. Otherwise a client could read on by connecting again.
+    pub fn refusal_to_fetch(self) -> Option<i32> {
+        let must_ask = !self.throttle.has_waited_to_fetch.get();
+        must_ask.then(|| self.charge(0)).filter(|&ms| ms > 0)
+    }
+}
