@@ -108,6 +108,11 @@ fn describe(identity: Identity, plan: &Plan) {
             plan.kept_for_ever.join("\n  ")
         ));
     }
+    if let count @ 1.. = plan.image.users().iter().len() {
+        say(format_args!(
+            "{count} SCRAM users are taken over, with their passwords."
+        ));
+    }
     if let count @ 1.. = plan.image.acls().count() {
         say(format_args!(
             "{count} ACLs are taken over, and Corelane will not start without an authorizer."

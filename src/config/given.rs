@@ -130,6 +130,10 @@ impl Given {
     pub fn bad_value(&self, name: &str, problem: impl Into<String>) -> ConfigError {
         let (value, origin) =
             (self.0.get(name).cloned()).unwrap_or((String::new(), Origin::Default));
+        // A URL may have a password in it.
+        if name.ends_with(".url") && value.contains('@') {
+            return self.bad_secret(name, problem);
+        }
         ConfigError::Value {
             origin,
             name: name.into(),

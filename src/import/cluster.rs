@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{ImportError, refuse};
-use crate::config::Overrides;
-use crate::metadata::{Acl, Operation, PatternType, Permission, ResourceType};
+use crate::config::{Overrides, ScramHash};
+use crate::metadata::{Acl, Credential, Hidden, Operation, PatternType, Permission, ResourceType};
 use crate::protocol::{DecodeError, Version, Wire, message};
 use crate::record::Records;
 use crate::runtime::disk;
@@ -84,6 +84,15 @@ message! {
         next: ProducerId,
     }
 
+    struct ScramRecord {
+        name: String,
+        hash: ScramHash = ScramHash::Sha256,
+        salt: Hidden,
+        stored_key: Hidden,
+        server_key: Hidden,
+        iterations: u32,
+    }
+
     struct AclRecord {
         id: Uuid,
         resource_type: ResourceType = ResourceType::Topic,
@@ -117,8 +126,8 @@ pub struct Cluster {
     pub settings: BTreeMap<(i8, String), Overrides>,
     pub next_producer_id: ProducerId,
     pub acls: BTreeMap<Uuid, Arc<Acl>>,
-    /// Each user with the number of a mechanism.
-    pub scram_credentials: BTreeSet<(String, u8)>,
+    /// A user that has been deleted has no credentials.
+    pub users: BTreeMap<String, BTreeMap<ScramHash, Credential>>,
     pub quotas: BTreeSet<String>,
     pub has_delegation_tokens: bool,
     pub unknown_kinds: BTreeSet<u8>,
@@ -218,6 +227,7 @@ impl Cluster {
                     kind::ACL
                     | kind::TOPIC
                     | kind::CONFIG
+                    | kind::SCRAM_CREDENTIAL
                     | kind::REMOVE_TOPIC
                     | kind::PRODUCER_IDS => 0,
                     _ => u8::MAX,
@@ -303,13 +313,20 @@ impl Cluster {
                 self.acls.insert(record.id, Arc::new(acl));
             }
             kind::REMOVE_ACL => _ = self.acls.remove(&id()?),
-            kind::SCRAM_CREDENTIAL | kind::REMOVE_SCRAM_CREDENTIAL => {
-                let mut decoder = crate::protocol::Decoder::new(body, version);
-                let credential = (String::decode(&mut decoder)?, u8::decode(&mut decoder)?);
-                match kind {
-                    kind::SCRAM_CREDENTIAL => self.scram_credentials.insert(credential),
-                    _ => self.scram_credentials.remove(&credential),
+            kind::SCRAM_CREDENTIAL => {
+                let record = ScramRecord::from_bytes(body, version)?;
+                let credential = Credential {
+                    salt: record.salt,
+                    iterations: record.iterations,
+                    stored_key: record.stored_key,
+                    server_key: record.server_key,
                 };
+                let credentials = self.users.entry(record.name).or_default();
+                credentials.insert(record.hash, credential);
+            }
+            kind::REMOVE_SCRAM_CREDENTIAL => {
+                let (name, hash) = <(String, ScramHash)>::from_bytes(body, version)?;
+                self.users.entry(name).or_default().remove(&hash);
             }
             kind::CLIENT_QUOTA => {
                 let mut record = ClientQuotaRecord::from_bytes(body, version)?;

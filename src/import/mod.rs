@@ -18,10 +18,11 @@ use self::cluster::Cluster;
 use self::settings::Settings;
 use crate::config::{Config, ConfigError};
 use crate::controller::{self, FoundLog};
-use crate::metadata::{Acls, Image, Record, Topic};
+use crate::metadata::{Acls, Image, Record, Topic, User};
 use crate::quorum::{self, Quorum, QuorumError};
 use crate::runtime;
 use crate::runtime::disk::{self, DiskError};
+use crate::security::sasl::scram;
 use crate::storage::inspect::{self, CopiedLog, Listed};
 use crate::storage::{Directories, LogName, StorageError};
 use crate::types::{Incarnation, NodeId, Offset, TopicId, TopicName, Uuid};
@@ -162,6 +163,7 @@ impl Plan {
 
         plan.replay(&[Record::NextProducerId(cluster.next_producer_id)])?;
         plan.add_acls(&cluster)?;
+        plan.add_users(&cluster)?;
         for (&id, topic) in &cluster.topics {
             let name: TopicName = topic
                 .name
@@ -236,6 +238,14 @@ impl Plan {
         (self.image.replay(0, records)).map_err(|error| refuse(&self.directories[0], error))
     }
 
+    fn add_users(&mut self, cluster: &Cluster) -> Result<(), ImportError> {
+        let users = cluster.users.clone().into_iter();
+        let users =
+            users.map(|(name, credentials)| Record::User(User { name, credentials }.into()));
+        let key = (!cluster.users.is_empty()).then(|| Record::DecoyKey(scram::random_key().into()));
+        self.replay(&Vec::from_iter(users.chain(key)))
+    }
+
     /// All or none, since the one left out might be one that denies.
     fn add_acls(&mut self, cluster: &Cluster) -> Result<(), ImportError> {
         let mut acls = Acls::default();
@@ -293,6 +303,8 @@ impl Plan {
         records.extend(self.image.topics().cloned().map(Record::Topic));
         records.extend(earlier.acls().iter().cloned().map(Record::RemoveAcl));
         records.extend(self.image.acls().iter().cloned().map(Record::Acl));
+        records.extend(earlier.users().removals());
+        records.extend(self.image.users().to_records());
         records.push(Record::NextProducerId(
             self.image
                 .next_producer_id()

@@ -70,7 +70,6 @@ impl Settings {
             .iter()
             .filter(|((kind, _), _)| ![TOPIC_RESOURCE, BROKER_RESOURCE].contains(kind));
         let counts = [
-            ("SCRAM credentials", cluster.scram_credentials.len()),
             ("client quotas", cluster.quotas.len()),
             (
                 "settings of groups and client metrics",

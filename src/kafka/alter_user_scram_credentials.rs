@@ -7,7 +7,7 @@ use super::by_partition::fields;
 use super::{Access, Call, Handler, Reply, Whole};
 use crate::config::{Mechanism, ScramHash};
 use crate::controller::{AlterUsers, Refusal, UserChange};
-use crate::metadata::{Hidden, Operation};
+use crate::metadata::Operation;
 use crate::protocol::{
     AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, AlteredUser, ErrorCode,
     ScramCredentialUpsertion,
@@ -70,7 +70,7 @@ async fn carry_out(plan: Plan, call: Call<'_>) -> Vec<AlteredUser> {
     let valid = valid.filter_map(|(name, it)| Some((name.clone(), it.as_ref().ok()?.clone())));
     let command = AlterUsers {
         changes: valid.collect(),
-        decoy_key: Hidden(scram::random_word().into_bytes()),
+        decoy_key: scram::random_key(),
     };
     let decided = call.broker.node.quorum.submit(command).await;
     let mut decided = decided.map(Vec::into_iter);

@@ -52,9 +52,18 @@ impl Users {
         self.decoy_key.as_deref()
     }
 
-    pub(super) fn to_records(&self) -> impl Iterator<Item = Record> {
+    pub fn to_records(&self) -> impl Iterator<Item = Record> {
         let users = self.by_name.values().cloned().map(Record::User);
         users.chain(self.decoy_key.clone().map(Record::DecoyKey))
+    }
+
+    /// Records that remove them all.
+    pub fn removals(&self) -> impl Iterator<Item = Record> {
+        let bare = |name| User {
+            name,
+            ..User::default()
+        };
+        (self.by_name.keys().cloned()).map(move |name| Record::User(bare(name).into()))
     }
 
     pub(super) fn replace(&mut self, user: &Arc<User>) {

@@ -49,6 +49,11 @@ pub fn random_word() -> String {
     word_of(&bytes)
 }
 
+/// For making the salts of unknown users.
+pub fn random_key() -> Hidden {
+    Hidden(random_word().into_bytes())
+}
+
 /// Digits and small letters, like the salts of Kafka's tools.
 pub(super) fn word_of(bytes: &[u8]) -> String {
     let digits = bytes.iter().take(WORD_BYTES);

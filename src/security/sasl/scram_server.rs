@@ -51,7 +51,7 @@ impl Verifier {
         Self {
             hash,
             from_settings: passwords.iter().map(credential).collect(),
-            decoy_key: Hidden(scram::random_word().into_bytes()),
+            decoy_key: scram::random_key(),
         }
     }
 
