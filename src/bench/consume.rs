@@ -13,7 +13,7 @@ use super::failover::Guide;
 use super::report::{Report, Tally};
 use super::run::{Limits, Phase, Run};
 use super::{BenchError, TIMEOUT};
-use crate::client::{Client, ClientError, Connection, Topic};
+use crate::client::{Bootstrap, Client, ClientError, Connection, Topic};
 use crate::protocol::{
     ErrorCode, FetchPartition, FetchRequest, FetchResponse, FetchTopic, ListOffsetsPartition,
 };
@@ -34,8 +34,8 @@ pub struct ConsumeLoad {
     pub limits: Limits,
 }
 
-pub fn consume(load: &ConsumeLoad, bootstrap_server: &str) -> Result<Report, BenchError> {
-    let mut client = Client::connect(bootstrap_server, TIMEOUT)?;
+pub fn consume(load: &ConsumeLoad, bootstrap: &Bootstrap) -> Result<Report, BenchError> {
+    let mut client = Client::connect(bootstrap, TIMEOUT)?;
     // A misspelt topic fails here at once, where `settled` would wait for it to appear.
     if let Err(error) = client.topic(&load.topic)
         && error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
@@ -50,8 +50,10 @@ pub fn consume(load: &ConsumeLoad, bootstrap_server: &str) -> Result<Report, Ben
     })?;
     let follows = load.limits.records.is_some() || load.limits.duration.is_some();
     let end = |index| if follows { ENDLESS } else { ends[&index] };
-    let consumers = connect(load, &topic, None, |index| starts[&index]..end(index))?;
     let guide = Guide::new(client);
+    let consumers = connect(load, &topic, &guide, None, |index| {
+        starts[&index]..end(index)
+    })?;
     Run::execute(load.limits, consumers, |(connection, reading), run| {
         reading.follow_leaders(connection, run, &guide)
     })
@@ -73,7 +75,9 @@ pub fn read_back(
     };
     let ends = guide.with_client(|client| client.offsets(topic, ListOffsetsPartition::LATEST))?;
     let (pairs, run) = (EndToEnd::new(), Run::new(load.limits));
-    let consumers = connect(&load, topic, Some(&pairs), |index| ends[&index]..ENDLESS)?;
+    let consumers = connect(&load, topic, guide, Some(&pairs), |index| {
+        ends[&index]..ENDLESS
+    })?;
     let read = || {
         run.together(consumers, |(connection, reading)| {
             reading.follow_leaders(connection, &run, guide)
@@ -95,6 +99,7 @@ pub fn read_back(
 fn connect<'a>(
     load: &'a ConsumeLoad,
     topic: &'a Topic,
+    guide: &Guide,
     pairs: Option<&'a EndToEnd>,
     offsets: impl Fn(PartitionIndex) -> Range<Offset>,
 ) -> Result<Vec<(Connection, Reading<'a>)>, BenchError> {
@@ -119,7 +124,7 @@ fn connect<'a>(
                 positions: share.map(position).collect(),
                 fetches: 0,
             };
-            consumers.push((Connection::open(&leader.address, TIMEOUT)?, reading));
+            consumers.push((guide.connect(&leader.address)?, reading));
         }
     }
     Ok(consumers)
@@ -168,7 +173,7 @@ impl Reading<'_> {
         let mut successors = Vec::new();
         for leader in moved.leaders {
             let position = |&index| (index, self.positions[&index]);
-            let connection = Connection::open(&leader.address, TIMEOUT)?;
+            let connection = guide.connect(&leader.address)?;
             let reading = Reading {
                 positions: leader.partitions.iter().map(position).collect(),
                 address: leader.address,

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::client::{Client, ClientError, Topic};
+use crate::client::{Client, ClientError, Connection, Topic};
 use crate::protocol::{ErrorCode, ListOffsetsPartition};
 use crate::types::{PartitionIndex, ProducerEpoch, ProducerId, TopicName};
 
@@ -16,6 +16,10 @@ impl Guide {
 
     pub fn with_client<T>(&self, work: impl FnOnce(&mut Client) -> T) -> T {
         work(&mut self.0.lock().expect("no connection's thread panics"))
+    }
+
+    pub fn connect(&self, address: &str) -> Result<Connection, ClientError> {
+        self.with_client(|client| client.open(address))
     }
 
     pub fn producer_id(&self) -> Result<(ProducerId, ProducerEpoch), ClientError> {

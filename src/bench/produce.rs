@@ -12,7 +12,9 @@ use super::failover::Guide;
 use super::report::{Report, Tally};
 use super::run::{Limits, Phase, Run};
 use super::{BenchError, TIMEOUT};
-use crate::client::{Client, ClientError, Connection, NewTopic, Pending, Receiver, Sender, Topic};
+use crate::client::{
+    Bootstrap, Client, ClientError, Connection, NewTopic, Pending, Receiver, Sender, Topic,
+};
 use crate::protocol::{
     ErrorCode, ListOffsetsPartition, MetadataRequest, ProducePartition, ProduceRequest,
     ProduceResponse, ProduceTopic,
@@ -43,11 +45,11 @@ pub struct ProduceLoad {
     pub reads_back: bool,
 }
 
-pub fn produce(load: &ProduceLoad, bootstrap_server: &str) -> Result<Report, BenchError> {
+pub fn produce(load: &ProduceLoad, bootstrap: &Bootstrap) -> Result<Report, BenchError> {
     if load.reads_back && load.acks == 0 {
         return Err(BenchError::NothingToReadBack);
     }
-    let mut client = Client::connect(bootstrap_server, TIMEOUT)?;
+    let mut client = Client::connect(bootstrap, TIMEOUT)?;
     let (topic, offsets_before) = prepare_topic(&mut client, &load.topic)?;
     let (guide, mut producers) = (Guide::new(client), Vec::new());
     for leader in &topic.leaders {
@@ -62,7 +64,7 @@ pub fn produce(load: &ProduceLoad, bootstrap_server: &str) -> Result<Report, Ben
                 .rate
                 .map(|rate| Schedule::new(rate, requests.records_per_request(), place, places));
             producers.push(Producer {
-                connection: Connection::open(&leader.address, TIMEOUT)?,
+                connection: guide.connect(&leader.address)?,
                 address: leader.address.clone(),
                 requests,
                 schedule,
@@ -348,7 +350,7 @@ impl Producer {
             let requests = Requests::new(load, &topic, leader.partitions.clone(), batches)?;
             let stretch = records_per_partition(&requests) / records_per_partition(former);
             successors.push(Self {
-                connection: Connection::open(&leader.address, TIMEOUT)?,
+                connection: guide.connect(&leader.address)?,
                 address: leader.address.clone(),
                 requests,
                 schedule: self.schedule.as_ref().map(|schedule| Schedule {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::report::Report;
 use super::*;
+use crate::client::Bootstrap;
 use crate::client::NewTopic;
 use crate::client::fake::FakeBroker;
 use crate::protocol::ErrorCode;
@@ -44,7 +45,7 @@ fn load() -> ProduceLoad {
 fn produced(change: impl FnOnce(&mut ProduceLoad)) -> (FakeBroker, Report) {
     let (broker, mut load) = (FakeBroker::start(), load());
     change(&mut load);
-    let report = produce(&load, &broker.address).unwrap();
+    let report = produce(&load, &Bootstrap::plain(&broker.address)).unwrap();
     (broker, report)
 }
 
@@ -59,7 +60,7 @@ fn consumed(broker: &FakeBroker, records: Option<u64>) -> Result<Report, BenchEr
             ..Limits::default()
         },
     };
-    consume(&load, &broker.address)
+    consume(&load, &Bootstrap::plain(&broker.address))
 }
 
 fn stored(broker: &FakeBroker) -> [u64; 3] {
@@ -120,14 +121,14 @@ fn reading_back_times_each_new_batch() {
     assert!(first.to_json()["end_to_end_ms"].is_null());
     let mut load = load();
     load.reads_back = true;
-    let second = produce(&load, &broker.address).unwrap();
+    let second = produce(&load, &Bootstrap::plain(&broker.address)).unwrap();
     assert_eq!(second.end_to_end_us.len(), second.tally.batches);
     assert!(second.to_string().contains("end to end  p50"));
 
     broker.state().produce_error = ErrorCode::NOT_LEADER_OR_FOLLOWER;
-    produce(&load, &broker.address).unwrap_err();
+    produce(&load, &Bootstrap::plain(&broker.address)).unwrap_err();
     load.acks = 0;
-    let refused = produce(&load, &broker.address);
+    let refused = produce(&load, &Bootstrap::plain(&broker.address));
     assert!(matches!(refused, Err(BenchError::NothingToReadBack)));
 }
 
@@ -135,16 +136,18 @@ fn reading_back_times_each_new_batch() {
 fn a_new_topic_may_settle_but_an_error_under_load_fails_the_run() {
     let broker = FakeBroker::start();
     broker.state().unsettled_answers = 2;
-    produce(&load(), &broker.address).unwrap();
+    produce(&load(), &Bootstrap::plain(&broker.address)).unwrap();
     broker.state().produce_error = ErrorCode::NOT_LEADER_OR_FOLLOWER;
-    let error = produce(&load(), &broker.address).unwrap_err().to_string();
+    let error = produce(&load(), &Bootstrap::plain(&broker.address))
+        .unwrap_err()
+        .to_string();
     assert!(error.ends_with(": NOT_LEADER_OR_FOLLOWER"), "{error}");
 }
 
 #[test]
 fn an_existing_topic_must_have_the_partitions_asked_for() {
     let (broker, _) = produced(|load| load.topic.partitions = Some(1));
-    let error = produce(&load(), &broker.address).unwrap_err();
+    let error = produce(&load(), &Bootstrap::plain(&broker.address)).unwrap_err();
     assert_eq!(
         error.to_string(),
         "topic load exists with 1 partitions, not 3"

@@ -2,7 +2,6 @@
 //! in-sync sets up to date, and handing over.
 
 use std::cell::Cell;
-use std::net::TcpStream;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use crate::config::{ReplicationRates, ThrottledReplicas};
 use crate::controller::{Abdicate, ChangeInSyncSets, InSyncChange};
 use crate::partition::Partition;
 use crate::replication::{self, StreamRequest};
-use crate::runtime::net::Socket;
+use crate::runtime::net::Detached;
 use crate::runtime::sync::Event;
 use crate::runtime::{self, time};
 use crate::types::{NodeId, PartitionId};
@@ -44,16 +43,15 @@ impl Leading {
 }
 
 /// Serves a follower's stream on this shard, which is the one that it asked for.
-pub fn feed(stream: TcpStream, request: StreamRequest) {
+pub fn feed(stream: Detached, request: StreamRequest) {
     let broker = Broker::current();
     runtime::spawn(async move {
         let find = |id| broker.partitions.get(id);
         let rates = |id| rates(&broker, id, request.follower);
         let throttle = &broker.node.throttle;
-        let Err(error) = async {
-            replication::feed(Socket::new(stream)?, request, find, throttle, &rates).await
-        }
-        .await;
+        let Err(error) =
+            async { replication::feed(stream.attach()?, request, find, throttle, &rates).await }
+                .await;
         tracing::debug!(
             "the stream to broker {} has ended: {error}",
             request.follower

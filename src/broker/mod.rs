@@ -56,6 +56,7 @@ pub use self::quotas::{Account, QuotaLedger};
 pub use self::route::Routed;
 pub use self::topics::{TopicEntry, TopicKey, Topics};
 use self::views::Views;
+use crate::client::Dialer;
 use crate::config::{Config, LiveConfig, TopicConfig};
 use crate::controller::{
     AllocateProducerIds, CreateTopics, NewTopic, ProducerIdBlock, TopicResults,
@@ -67,6 +68,7 @@ use crate::replication::Throttle;
 use crate::runtime::sync::{Budget, Latch};
 use crate::runtime::{self, Executor, time};
 use crate::security::sasl::Gate;
+use crate::security::tls::Keyring;
 use crate::storage::{LogCheckpoints, StorageError, Store};
 use crate::types::{Incarnation, NodeId, ProducerId, ShardId, Uuid};
 
@@ -92,6 +94,9 @@ pub struct Node {
     pub fetch_sessions: AtomicUsize,
     pub throttle: Throttle,
     pub quotas: QuotaLedger,
+    pub keyring: Keyring,
+    /// For the inter-broker listener of the others.
+    pub dialer: Dialer,
 }
 
 /// One shard.
@@ -121,6 +126,11 @@ impl Node {
             .read()
             .expect("a panic ends the process")
             .clone()
+    }
+
+    /// Takes up the listeners' stores, if they have changed. This blocks.
+    pub fn refresh_certificates(&self) {
+        self.keyring.refresh(|| self.live_config().stores.clone());
     }
 
     /// Runs `work` on every shard, and waits for all.
@@ -166,6 +176,7 @@ impl Broker {
     pub fn start(node: Arc<Node>, shard: ShardId, store: Rc<Store>, memory: Memory) {
         let broker = Self {
             partitions: Partitions::new(&node, &store),
+            peers: Peers::new(node.dialer.clone()),
             views: Views::default(),
             leading: Leading::default(),
             node,
@@ -177,7 +188,6 @@ impl Broker {
             topics: RefCell::default(),
             coordinators: Coordinators::default(),
             delays: Delays::default(),
-            peers: Peers::default(),
             producer_ids: Mutex::default(),
         };
         let is_first = CURRENT.with(|current| current.set(Rc::new(broker)).is_ok());

@@ -53,12 +53,15 @@ impl Partitions {
         let held = recovered.map(|log| (log.partition(), Role::Idle(log)));
         Self {
             held: RefCell::new(held.collect()),
-            upstreams: Upstreams::new(StreamRequest {
-                cluster_id: node.cluster_id,
-                follower: node.config.node_id,
-                incarnation: node.incarnation,
-                shard: 0,
-            }),
+            upstreams: Upstreams::new(
+                StreamRequest {
+                    cluster_id: node.cluster_id,
+                    follower: node.config.node_id,
+                    incarnation: node.incarnation,
+                    shard: 0,
+                },
+                node.dialer.clone(),
+            ),
             image: RefCell::default(),
             has_resigned: Cell::new(false),
             turn: Mutex::default(),

@@ -5,14 +5,17 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use crate::client::Dialer;
 use crate::config::Address;
 use crate::coordinator::transaction::RemoteBroker;
 use crate::delay::RemoteTarget;
 use crate::metadata::Image;
 use crate::types::{Incarnation, NodeId};
 
-#[derive(Default)]
-pub struct Peers(RefCell<BTreeMap<NodeId, Peer>>);
+pub struct Peers {
+    dialer: Dialer,
+    open: RefCell<BTreeMap<NodeId, Peer>>,
+}
 
 #[derive(Clone)]
 struct Peer {
@@ -22,6 +25,11 @@ struct Peer {
 }
 
 impl Peers {
+    pub fn new(dialer: Dialer) -> Self {
+        let open = RefCell::default();
+        Self { dialer, open }
+    }
+
     /// `image` must be the one last given to [`Self::follow`]. `None` unless `id` is active in it.
     pub fn get(&self, image: &Image, id: NodeId) -> Option<Rc<RemoteBroker>> {
         Some(self.find(image, id)?.transactions)
@@ -42,15 +50,21 @@ impl Peers {
             };
             Peer {
                 incarnation: broker.incarnation,
-                transactions: Rc::new(RemoteBroker::new(address.clone())),
-                deliveries: RemoteTarget::new(address),
+                transactions: Rc::new(RemoteBroker::new(address.clone(), &self.dialer)),
+                deliveries: RemoteTarget::new(address, &self.dialer),
             }
         };
-        Some(self.0.borrow_mut().entry(id).or_insert_with(open).clone())
+        Some(
+            self.open
+                .borrow_mut()
+                .entry(id)
+                .or_insert_with(open)
+                .clone(),
+        )
     }
 
     pub fn follow(&self, image: &Image) {
-        self.0.borrow_mut().retain(|&id, peer| {
+        self.open.borrow_mut().retain(|&id, peer| {
             let lasts = (image.broker(id))
                 .is_some_and(|broker| broker.is_active() && broker.incarnation == peer.incarnation);
             if !lasts {

@@ -20,7 +20,13 @@ fn on_client_error(error: &ClientError) -> Option<&'static str> {
         ClientError::Exchange {
             cause: Failure::Closed | Failure::TimedOut(_),
             ..
-        } => "check that this is a plaintext Kafka listener, and see the broker's log",
+        } => {
+            "check that this is a plaintext Kafka listener, or else give its security.protocol in \
+             --command-config FILE, and see the broker's log"
+        }
+        ClientError::Tls { .. } | ClientError::Login { .. } => {
+            "check the file that --command-config names, and see the broker's log"
+        }
         ClientError::Unreadable { .. } => {
             "`corelane verify` checks the files of a stopped broker; \
              --partition and --from OFFSET read on after the batch"

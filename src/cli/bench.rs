@@ -10,7 +10,7 @@ use clap::value_parser;
 
 use super::setting;
 use crate::bench::{self, BatchShape, ConsumeLoad, Labels, Limits, ProduceLoad};
-use crate::client::NewTopic;
+use crate::client::{Bootstrap, NewTopic};
 use crate::types::{Compression, MIB, TopicName};
 
 const DEFAULT_PRODUCE_DURATION: Duration = Duration::from_secs(10);
@@ -123,16 +123,10 @@ struct ConsumeArgs {
     partition_fetch_bytes: usize,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
     let (json, report) = match args.load {
-        Load::Produce(args) => (
-            args.common.json,
-            bench::produce(&args.into(), bootstrap_server)?,
-        ),
-        Load::Consume(args) => (
-            args.common.json,
-            bench::consume(&args.into(), bootstrap_server)?,
-        ),
+        Load::Produce(args) => (args.common.json, bench::produce(&args.into(), bootstrap)?),
+        Load::Consume(args) => (args.common.json, bench::consume(&args.into(), bootstrap)?),
     };
     if json {
         writeln!(io::stdout(), "{}", report.to_json())?;

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::record_format::RecordFormat;
 use super::{Patience, time};
-use crate::client::{Consumer, Event, Selection, Start};
+use crate::client::{Bootstrap, Consumer, Event, Selection, Start};
 use crate::types::{Isolation, KIB, Offset, PartitionIndex, TopicName};
 
 /// Epoch milliseconds have had more digits than this since 2001.
@@ -45,7 +45,7 @@ pub struct Args {
     patience: Patience,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
     let topic = &args.topic;
     let selection = Selection {
         topic: topic.clone(),
@@ -54,7 +54,7 @@ pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
         follows: !args.exit,
         isolation: args.isolation,
     };
-    let mut consumer = Consumer::start(args.patience.connect(bootstrap_server)?, selection)?;
+    let mut consumer = Consumer::start(args.patience.connect(bootstrap)?, selection)?;
     if consumer.is_ahead() {
         note(&format!("{topic} has not reached this offset yet"));
     }

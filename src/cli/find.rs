@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::consume::is_output_closed;
 use super::record_format::RecordFormat;
 use super::{Patience, time};
-use crate::client::{Finder, Query};
+use crate::client::{Bootstrap, Finder, Query};
 use crate::types::{KIB, Timestamp, TopicName};
 
 /// Print the records with a key, or within a span of time, from all partitions
@@ -43,7 +43,7 @@ pub struct Args {
     patience: Patience,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
     if (args.since.zip(args.until)).is_some_and(|(since, until)| since > until) {
         return Err("--since is later than --until, so no record can match".into());
     }
@@ -53,7 +53,7 @@ pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
         since: args.since,
         until: args.until,
     };
-    let mut finder = Finder::start(args.patience.connect(bootstrap_server)?, query)?;
+    let mut finder = Finder::start(args.patience.connect(bootstrap)?, query)?;
     let format = RecordFormat {
         is_json: args.json,
         key_separator: args.key_separator,

@@ -11,7 +11,7 @@ use super::group_report::GroupReport;
 use super::table::{Table, or_dash, printable};
 use super::{Patience, consume, time};
 use crate::client::groups::{self, TopicPartition};
-use crate::client::{Client, ClientError, Start};
+use crate::client::{Bootstrap, Client, ClientError, Start};
 use crate::protocol::ListOffsetsPartition;
 use crate::types::{Offset, PartitionIndex, TopicName};
 
@@ -109,8 +109,8 @@ impl Consent {
     }
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<()> {
-    let client = &mut args.patience.connect(bootstrap_server)?;
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
+    let client = &mut args.patience.connect(bootstrap)?;
     match args.action {
         Action::List { json } => list(client, json),
         Action::Describe { group, json } => describe(client, group, json),

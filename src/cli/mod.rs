@@ -14,6 +14,7 @@ mod produce;
 mod record_format;
 mod serve;
 mod table;
+mod target;
 mod time;
 mod topic;
 mod topic_report;
@@ -27,7 +28,7 @@ use std::time::Duration;
 
 use clap::{Parser, value_parser};
 
-use crate::client::{Client, ClientError};
+use crate::client::{Bootstrap, Client, ClientError};
 
 /// A Kafka-compatible message broker that syncs every write
 #[derive(Debug, Parser)]
@@ -35,14 +36,8 @@ use crate::client::{Client, ClientError};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// The broker to talk to, for commands that need one
-    #[arg(
-        long,
-        global = true,
-        value_name = "HOST:PORT",
-        default_value = "127.0.0.1:9092"
-    )]
-    bootstrap_server: String,
+    #[command(flatten)]
+    target: target::Target,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -75,27 +70,27 @@ struct Patience {
 }
 
 impl Patience {
-    fn connect(&self, bootstrap_server: &str) -> Result<Client, ClientError> {
-        Client::connect(bootstrap_server, Duration::from_secs(self.timeout.into()))
+    fn connect(&self, bootstrap: &Bootstrap) -> Result<Client, ClientError> {
+        Client::connect(bootstrap, Duration::from_secs(self.timeout.into()))
     }
 }
 
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
-    let arguments = Arguments::parse();
-    let result = match arguments.command {
+    let Arguments { command, target } = Arguments::parse();
+    let result = match command {
         Command::Serve(args) => serve::run(args),
-        Command::Topic(args) => topic::run(args, &arguments.bootstrap_server),
-        Command::Group(args) => group::run(args, &arguments.bootstrap_server),
-        Command::Cluster(args) => cluster::run(args, &arguments.bootstrap_server),
-        Command::User(args) => user::run(args, &arguments.bootstrap_server),
-        Command::Produce(args) => produce::run(args, &arguments.bootstrap_server),
-        Command::Consume(args) => consume::run(args, &arguments.bootstrap_server),
-        Command::Find(args) => find::run(args, &arguments.bootstrap_server),
+        Command::Topic(args) => target.run(topic::run, args),
+        Command::Group(args) => target.run(group::run, args),
+        Command::Cluster(args) => target.run(cluster::run, args),
+        Command::User(args) => target.run(user::run, args),
+        Command::Produce(args) => target.run(produce::run, args),
+        Command::Consume(args) => target.run(consume::run, args),
+        Command::Find(args) => target.run(find::run, args),
         Command::Dump(args) => return offline::exit_code(dump::run(args)),
         Command::Verify(args) => return offline::exit_code(verify::run(args)),
         Command::ImportKafka(args) => import::run(args),
-        Command::Bench(args) => bench::run(args, &arguments.bootstrap_server),
+        Command::Bench(args) => target.run(bench::run, args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -11,7 +11,7 @@ use clap::value_parser;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Patience, time};
-use crate::client::{ClientError, Producer};
+use crate::client::{Bootstrap, ClientError, Producer};
 use crate::types::{KIB, PartitionIndex, Timestamp, TopicName};
 
 /// How long a line waits for others to share its batch.
@@ -58,8 +58,8 @@ struct Unfinished {
     sent: u64,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
-    let producer = Producer::start(args.patience.connect(bootstrap_server)?, &args.topic)?;
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
+    let producer = Producer::start(args.patience.connect(bootstrap)?, &args.topic)?;
     let partition = args.partition.map(PartitionIndex);
     producer.layout().partition(partition.unwrap_or_default())?;
     let mut lines = Lines {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::cluster::moving::{self, Moves};
 use super::topic_report::TopicReport;
 use super::{Patience, setting};
-use crate::client::{Client, ClientError, NewTopic, admin};
+use crate::client::{Bootstrap, Client, ClientError, NewTopic, admin};
 use crate::config;
 use crate::types::TopicName;
 
@@ -92,8 +92,8 @@ struct AlterArgs {
     moving: moving::Options,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
-    let client = &mut args.patience.connect(bootstrap_server)?;
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
+    let client = &mut args.patience.connect(bootstrap)?;
     match args.action {
         Action::Create(args) => create(client, args),
         Action::List { json } => list(client, json),

@@ -9,6 +9,7 @@ use serde_json::{Map, json};
 
 use super::Patience;
 use super::table::{Table, or_dash, printable};
+use crate::client::Bootstrap;
 use crate::client::{Client, users};
 use crate::config::{Mechanism, ScramHash, Secret};
 use crate::protocol::DescribedUser;
@@ -57,8 +58,8 @@ struct PasswordArgs {
     iterations: u32,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<(), Box<dyn Error>> {
-    let client = &mut args.patience.connect(bootstrap_server)?;
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
+    let client = &mut args.patience.connect(bootstrap)?;
     let (done, name) = match args.action {
         Action::List { json } => return list(client, json),
         Action::Create(args) => {

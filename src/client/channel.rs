@@ -11,7 +11,6 @@ use bytes::{Buf, BufMut};
 
 use super::stream::{Stream, invalid};
 use crate::protocol::{self, Chunks, Version, Wire};
-use crate::runtime::net::Socket;
 
 const GREETING_BYTES: usize = 8;
 
@@ -32,38 +31,45 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub async fn open(socket: Socket, terms: &'static Terms) -> io::Result<Self> {
-        Self::new(socket, terms).greet().await
+    pub async fn open(stream: Stream, terms: &'static Terms) -> io::Result<Self> {
+        let channel = Self::new(stream, terms);
+        channel.greet().await?;
+        channel.agree().await
     }
 
     /// On a listener that speaks Kafka's protocol, `opening` asks for the conversation. Nothing
     /// follows it before the other side has spoken, since that may have read past it.
     pub async fn open_after(
         opening: &Chunks,
-        socket: Socket,
+        stream: Stream,
         terms: &'static Terms,
     ) -> io::Result<Self> {
-        let channel = Self::new(socket, terms);
+        let channel = Self::new(stream, terms);
         channel.stream.write(opening).await?;
-        channel.stream.readable().await?;
-        channel.greet().await
+        let channel = channel.agree().await?;
+        channel.greet().await?;
+        Ok(channel)
     }
 
-    fn new(socket: Socket, terms: &'static Terms) -> Self {
+    fn new(stream: Stream, terms: &'static Terms) -> Self {
         Self {
-            stream: Stream::new(socket, terms.silence_max),
+            stream,
             terms,
             version: Version::flexible(0),
         }
     }
 
-    async fn greet(mut self) -> io::Result<Self> {
+    async fn greet(&self) -> io::Result<()> {
+        let mut greeting = self.terms.tag.to_vec();
+        greeting.put_i16(*self.terms.versions.start());
+        greeting.put_i16(*self.terms.versions.end());
+        self.stream.write(&Chunks(vec![greeting.into()])).await
+    }
+
+    /// Reads the other side's greeting.
+    async fn agree(mut self) -> io::Result<Self> {
         let terms = self.terms;
         let (oldest, newest) = terms.versions.clone().into_inner();
-        let mut greeting = terms.tag.to_vec();
-        greeting.put_i16(oldest);
-        greeting.put_i16(newest);
-        self.stream.write(&Chunks(vec![greeting.into()])).await?;
         let mut theirs = self.stream.read(GREETING_BYTES).await?;
         if theirs.split_to(terms.tag.len())[..] != terms.tag {
             return Err(invalid("it speaks another protocol; check the addresses"));

@@ -1,11 +1,10 @@
 //! Questions to a cluster as a whole: which broker to ask, and waiting for it to be ready.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{ClientError, Connection, Layout, Topic};
+use super::{ClientError, Connection, Dialer, Layout, Topic};
 use crate::protocol::{
     CreatableTopic, CreatableTopicConfig, CreateTopicsRequest, ErrorCode, InitProducerIdRequest,
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsTopic,
@@ -20,7 +19,23 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// only time tells them apart.
 const AUTO_CREATION_TIME_MAX: Duration = Duration::from_secs(5);
 
+/// The broker to ask first, and how to connect to it and to the others.
+#[derive(Clone)]
+pub struct Bootstrap {
+    pub address: String,
+    pub dialer: Dialer,
+}
+
+#[cfg(test)]
+impl Bootstrap {
+    pub fn plain(address: &str) -> Self {
+        let (address, dialer) = (address.into(), Dialer::default());
+        Self { address, dialer }
+    }
+}
+
 pub struct Client {
+    dialer: Dialer,
     /// The first takes the questions that any broker can answer, for as long as it does. It is the
     /// bootstrap server at first; the others are those of a cluster, as Metadata has named them.
     informants: VecDeque<String>,
@@ -40,13 +55,20 @@ pub struct NewTopic {
 
 impl Client {
     /// `timeout` limits each wait for a broker, and how long an attempt is repeated.
-    pub fn connect(bootstrap_server: &str, timeout: Duration) -> Result<Self, ClientError> {
-        let connection = Connection::open(bootstrap_server, timeout)?;
+    pub fn connect(bootstrap: &Bootstrap, timeout: Duration) -> Result<Self, ClientError> {
+        let Bootstrap { address, dialer } = bootstrap.clone();
+        let connection = Connection::open(&address, &dialer, timeout)?;
         Ok(Self {
-            informants: [bootstrap_server.to_owned()].into(),
+            dialer,
+            informants: [address.clone()].into(),
             timeout,
-            connections: BTreeMap::from([(bootstrap_server.to_owned(), connection)]),
+            connections: BTreeMap::from([(address, connection)]),
         })
+    }
+
+    /// A further connection, for the caller to keep.
+    pub fn open(&self, address: &str) -> Result<Connection, ClientError> {
+        Connection::open(address, &self.dialer, self.timeout)
     }
 
     /// Whether more than one broker has been heard of.
@@ -266,10 +288,10 @@ impl Client {
 
     /// Whoever leaves answers unread on it must [`Client::disconnect`] before any other call.
     pub(super) fn connection(&mut self, address: &str) -> Result<&mut Connection, ClientError> {
-        Ok(match self.connections.entry(address.to_owned()) {
-            Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => place.insert(Connection::open(address, self.timeout)?),
-        })
+        if (self.connections.get(address)).is_none_or(Connection::wants_replacing) {
+            self.connections.insert(address.into(), self.open(address)?);
+        }
+        Ok(self.connections.get_mut(address).expect("it is open"))
     }
 
     pub(super) fn disconnect(&mut self) {

@@ -1,17 +1,22 @@
 //! One connection to one broker: version negotiation, framing, and matching answers to requests.
 
-use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, BufReader, ErrorKind, IoSlice, Read};
 use std::marker::PhantomData;
-use std::net::{Shutdown, TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::dialer::{self, Dialer};
 use super::error::{ClientError, Failure};
+use super::link::Link;
+use crate::config::Address;
 use crate::protocol::{
-    ApiKey, ApiVersionRange, ApiVersionsRequest, Chunks, Request, RequestHeader, decode_response,
+    ApiKey, ApiVersionRange, ApiVersionsRequest, Chunks, Request, RequestHeader,
+    SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, decode_response,
     encode_request,
 };
+use crate::security::sasl::Identity;
+use crate::security::tls;
 use crate::types::{KIB, MIB};
 
 const CLIENT_ID: &str = "corelane";
@@ -23,11 +28,13 @@ const RESPONSE_BYTES_MAX: usize = 256 * MIB;
 pub struct Connection {
     sender: Sender,
     receiver: Receiver,
+    /// From then on a request might find its login expired.
+    stale_at: Option<Instant>,
 }
 
 /// The half of a connection that writes requests.
 pub struct Sender {
-    socket: TcpStream,
+    socket: Link,
     peer: Peer,
     served: Vec<ApiVersionRange>,
     next_correlation_id: i32,
@@ -35,10 +42,11 @@ pub struct Sender {
 
 /// The half of a connection that reads responses, in the order of their requests.
 pub struct Receiver {
-    socket: BufReader<TcpStream>,
+    socket: BufReader<Link>,
     peer: Peer,
     /// Used again once the caller has dropped the response that was read into it.
     buffer: Bytes,
+    last_correlation_id: i32,
 }
 
 /// A request that has been sent. Drop it only if the broker will not answer, as with `acks=0`.
@@ -56,17 +64,14 @@ struct Peer {
 }
 
 impl Connection {
-    /// Connects to `HOST:PORT` and learns what the broker serves. `timeout` limits connecting, and
-    /// later each wait for the broker to take or send bytes.
-    pub fn open(address: &str, timeout: Duration) -> Result<Self, ClientError> {
+    /// Connects to `HOST:PORT`, learns what the broker serves, and logs in. `timeout` limits
+    /// connecting, and later each wait for the broker to take or send bytes.
+    pub fn open(address: &str, dialer: &Dialer, timeout: Duration) -> Result<Self, ClientError> {
         let peer = Peer {
             address: address.to_owned(),
             timeout,
         };
-        let (writing, reading) = peer.connect().map_err(|cause| ClientError::Connect {
-            address: address.to_owned(),
-            cause,
-        })?;
+        let (writing, reading) = peer.connect(dialer)?;
         let mut sender = Sender {
             socket: writing,
             peer: peer.clone(),
@@ -77,6 +82,7 @@ impl Connection {
             socket: BufReader::new(reading),
             peer,
             buffer: Bytes::new(),
+            last_correlation_id: -1,
         };
         // Every broker serves version 0, and later ones add nothing that is needed here.
         let pending = sender.send_version(&ApiVersionsRequest::default(), 0)?;
@@ -85,7 +91,43 @@ impl Connection {
             format!("asking {address} for its versions")
         })?;
         sender.served = response.api_keys;
-        Ok(Self { sender, receiver })
+        let mut this = Self {
+            sender,
+            receiver,
+            stale_at: None,
+        };
+        if let Some(Ok(identity)) = &dialer.identity {
+            this.log_in(identity, address)?;
+        }
+        Ok(this)
+    }
+
+    /// Whether its login is about to expire, and no answer would be lost with it.
+    pub fn wants_replacing(&self) -> bool {
+        self.stale_at.is_some_and(|it| it <= Instant::now())
+            && self.receiver.last_correlation_id.wrapping_add(1) == self.sender.next_correlation_id
+    }
+
+    fn log_in(&mut self, identity: &Identity, address: &str) -> Result<(), ClientError> {
+        let (began, mechanism) = (Instant::now(), identity.mechanism());
+        let failure = |cause| ClientError::Login {
+            address: address.into(),
+            mechanism,
+            cause,
+        };
+        let offer = self.call(&SaslHandshakeRequest {
+            mechanism: mechanism.name().into(),
+        })?;
+        dialer::check_offer(&offer).map_err(failure)?;
+        let (mut login, mut last) = (identity.login(), SaslAuthenticateResponse::default());
+        while let Some(auth_bytes) =
+            (login.answer(&last.auth_bytes)).map_err(|cause| failure(cause.to_string()))?
+        {
+            last = self.call(&SaslAuthenticateRequest { auth_bytes })?;
+            dialer::check_verdict(&last).map_err(failure)?;
+        }
+        self.stale_at = dialer::stale_at(began, &last);
+        Ok(())
     }
 
     /// Sends `request` in the newest version that both sides know, and waits for the answer.
@@ -143,7 +185,7 @@ impl Sender {
         let mut slices: Vec<_> = frame.0.iter().map(|piece| IoSlice::new(piece)).collect();
         let mut rest = slices.as_mut_slice();
         while !rest.is_empty() {
-            match self.socket.write_vectored(rest) {
+            match self.socket.write(rest) {
                 Ok(0) => return Err(ErrorKind::WriteZero.into()),
                 Ok(written) => IoSlice::advance_slices(&mut rest, written),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -164,12 +206,13 @@ impl Receiver {
     /// Ends the connection, which also frees a [`Sender`] that is blocked on it.
     pub fn hang_up(&mut self) {
         // This fails only if the connection has ended already.
-        let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+        let _ = self.socket.get_ref().shut_down();
     }
 
     fn read_response<R: Request>(&mut self, pending: Pending<R>) -> Result<R::Response, Failure> {
         let (received, response) = decode_response::<R>(&self.read_frame()?, pending.version)?;
         let expected = pending.correlation_id;
+        self.last_correlation_id = received;
         if received != expected {
             return Err(Failure::Correlation { expected, received });
         }
@@ -202,17 +245,21 @@ impl Receiver {
 }
 
 impl Peer {
-    /// Two handles to one socket, at the first of the host's addresses that accepts.
-    fn connect(&self) -> io::Result<(TcpStream, TcpStream)> {
-        let mut result = Err(io::Error::other("the host has no address"));
-        for address in self.address.to_socket_addrs()? {
-            result = result.or_else(|_| TcpStream::connect_timeout(&address, self.timeout));
+    /// Two handles to one socket.
+    fn connect(&self, dialer: &Dialer) -> Result<(Link, Link), ClientError> {
+        let failure = |cause| ClientError::Connect {
+            address: self.address.clone(),
+            cause,
+        };
+        let mut link = Link::connect(&self.address, self.timeout).map_err(failure)?;
+        if let Some(tls) = &dialer.tls {
+            let host = Address::parse(&self.address).map(|it| it.host);
+            let secured = tls
+                .greet(&host.unwrap_or_default())
+                .and_then(|it| link.secure(it));
+            secured.map_err(|cause| self.error(ApiKey::API_VERSIONS, cause.into()))?;
         }
-        let socket = result?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(self.timeout))?;
-        socket.set_write_timeout(Some(self.timeout))?;
-        Ok((socket.try_clone()?, socket))
+        Ok((link.try_clone().map_err(failure)?, link))
     }
 
     fn error(&self, api: ApiKey, cause: Failure) -> ClientError {
@@ -221,6 +268,10 @@ impl Peer {
                 ErrorKind::WouldBlock => Failure::TimedOut(self.timeout),
                 ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => {
                     Failure::Closed
+                }
+                ErrorKind::InvalidData => {
+                    let (address, cause) = (self.address.clone(), tls::explain(error));
+                    return ClientError::Tls { address, cause };
                 }
                 _ => Failure::Socket(error),
             },

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fake::FakeBroker;
-use super::{Client, ClientError, Consumer, Event, Selection, Start};
+use super::{Bootstrap, Client, ClientError, Consumer, Event, Selection, Start};
 use crate::record::{self, BatchBuilder};
 use crate::types::{
     Compression, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Sequence, Timestamp,
@@ -29,7 +29,8 @@ fn batch(first: i64, last: i64, records: usize, flags: u8) -> Vec<u8> {
 fn consumer_of(log: Vec<Vec<u8>>, start: Start) -> (FakeBroker, Consumer) {
     let broker = FakeBroker::start();
     broker.state().partitions = vec![log];
-    let client = Client::connect(&broker.address, Duration::from_secs(30)).unwrap();
+    let client =
+        Client::connect(&Bootstrap::plain(&broker.address), Duration::from_secs(30)).unwrap();
     let selection = Selection {
         isolation: crate::types::Isolation::ReadUncommitted,
         topic: "t".parse().unwrap(),

@@ -8,24 +8,21 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
 use futures_lite::future::or;
 
+use super::Dialer;
+use super::dialer::Dialled;
 use super::stream::{Stream, invalid};
 use crate::config::Address;
-use crate::protocol::{
-    ApiVersionsRequest, Request, RequestHeader, decode_response, encode_request,
-};
+use crate::protocol::{ApiVersionsRequest, Request};
+use crate::runtime;
 use crate::runtime::sync::Latch;
-use crate::runtime::{self, net};
-use crate::types::MIB;
 
-const CLIENT_ID: &str = "corelane-broker";
 const CONNECTIONS_MAX: usize = 8;
 const ITEMS_PER_REQUEST_MAX: usize = 256;
-const RESPONSE_BYTES_MAX: usize = 256 * MIB;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
 /// Kafka's default `request.timeout.ms`.
 const SILENCE_MAX: Duration = Duration::from_secs(30);
@@ -54,6 +51,7 @@ pub struct Unanswered {
 
 pub struct Courier<R: Batched> {
     address: Address,
+    dialer: Dialer,
     queue: RefCell<VecDeque<(R::Item, Addressee<R>)>>,
     idle: RefCell<Vec<Connection>>,
     /// The tasks that are working off the queue, each with one connection.
@@ -68,14 +66,15 @@ struct Connection {
     stream: Stream,
     /// The newest that both sides know, of the courier's request.
     version: i16,
-    next_correlation_id: i32,
+    stale_at: Option<Instant>,
 }
 
 impl<R: Batched> Courier<R> {
     /// Connects only when there is something to send.
-    pub fn new(address: Address) -> Rc<Self> {
+    pub fn new(address: Address, dialer: &Dialer) -> Rc<Self> {
         Rc::new(Self {
             address,
+            dialer: dialer.clone(),
             queue: RefCell::default(),
             idle: RefCell::default(),
             carriers: Cell::new(0),
@@ -132,14 +131,15 @@ impl<R: Batched> Courier<R> {
     }
 
     async fn exchange(&self, items: Vec<R::Item>) -> io::Result<Vec<R::Answer>> {
-        // The broker closes connections that have been idle for long.
-        let kept = std::iter::from_fn(|| self.idle.borrow_mut().pop())
-            .find(|connection| connection.stream.is_quiet());
-        let mut connection = match kept {
+        let kept = std::iter::from_fn(|| self.idle.borrow_mut().pop()).find(Connection::is_usable);
+        let connection = match kept {
             Some(connection) => connection,
-            None => Connection::open::<R>(&self.address).await?,
+            None => Connection::open::<R>(&self.address, &self.dialer).await?,
         };
-        let response = connection.call(&R::of(items), connection.version).await?;
+        let response = connection
+            .stream
+            .call(&R::of(items), connection.version)
+            .await?;
         self.idle.borrow_mut().push(connection);
         Ok(R::answers(response))
     }
@@ -153,20 +153,25 @@ impl<R: Batched> Courier<R> {
 }
 
 impl Connection {
-    async fn open<R: Batched>(address: &Address) -> io::Result<Self> {
-        let socket = net::connect(&address.host, address.port, CONNECT_PATIENCE).await?;
+    async fn open<R: Batched>(address: &Address, dialer: &Dialer) -> io::Result<Self> {
+        let Dialled { stream, stale_at } =
+            dialer.dial(address, CONNECT_PATIENCE, SILENCE_MAX).await?;
         // A marker that was given up on could otherwise arrive in the producer's next transaction.
-        socket.discard_on_close()?;
+        stream.socket().discard_on_close()?;
         let mut this = Self {
-            stream: Stream::new(socket, SILENCE_MAX),
+            stream,
             version: 0,
-            next_correlation_id: 0,
+            stale_at,
         };
         if !R::IS_ADVERTISED {
             this.version = R::OLDEST_USABLE_VERSION;
             return Ok(this);
         }
-        let served = this.call(&ApiVersionsRequest::default(), 0).await?.api_keys;
+        let served = this
+            .stream
+            .call(&ApiVersionsRequest::default(), 0)
+            .await?
+            .api_keys;
         let shared = (served.iter().filter(|range| range.api_key == R::KEY)).find_map(|range| {
             let newest = range.max_version.min(*R::VERSIONS.end());
             (newest >= range.min_version.max(R::OLDEST_USABLE_VERSION)).then_some(newest)
@@ -176,20 +181,8 @@ impl Connection {
         Ok(this)
     }
 
-    async fn call<R: Request>(&mut self, request: &R, version: i16) -> io::Result<R::Response> {
-        let correlation_id = self.next_correlation_id;
-        self.next_correlation_id = correlation_id.wrapping_add(1);
-        let header = RequestHeader {
-            api_key: R::KEY,
-            api_version: version,
-            correlation_id,
-            client_id: Some(CLIENT_ID.to_owned()),
-        };
-        self.stream.write(&encode_request(&header, request)).await?;
-        let frame = self.stream.read_frame(RESPONSE_BYTES_MAX).await?;
-        match decode_response::<R>(&frame, version).map_err(invalid)? {
-            (received, response) if received == correlation_id => Ok(response),
-            _ => Err(invalid("it answered another request")),
-        }
+    /// The broker closes connections that have been idle for long, or whose login has expired.
+    fn is_usable(&self) -> bool {
+        self.stream.is_quiet() && self.stale_at.is_none_or(|it| Instant::now() < it)
     }
 }

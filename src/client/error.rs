@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use crate::config::Mechanism;
 use crate::protocol::{ApiKey, DecodeError, ErrorCode};
 use crate::record::BatchError;
 use crate::types::{Offset, PartitionIndex, TopicName};
@@ -36,6 +37,14 @@ const TROUBLED: [ErrorCode; 8] = [
 pub enum ClientError {
     #[error("cannot connect to {address}: {cause}")]
     Connect { address: String, cause: io::Error },
+    #[error("TLS with {address} has failed: {cause}")]
+    Tls { address: String, cause: io::Error },
+    #[error("cannot log in to {address} by {mechanism}: {cause}")]
+    Login {
+        address: String,
+        mechanism: Mechanism,
+        cause: String,
+    },
     #[error("{api} to {address}: {cause}")]
     Exchange {
         address: String,

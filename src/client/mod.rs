@@ -13,12 +13,14 @@ mod consumer;
 #[cfg(test)]
 mod consumer_tests;
 mod courier;
+mod dialer;
 mod error;
 #[cfg(test)]
 pub mod fake;
 mod finder;
 pub mod groups;
 mod layout;
+mod link;
 pub mod overview;
 mod partitioner;
 mod producer;
@@ -29,12 +31,14 @@ mod tests;
 pub mod users;
 
 pub use channel::{Channel, Terms};
-pub use cluster::{Client, NewTopic};
+pub use cluster::{Bootstrap, Client, NewTopic};
 pub use connection::{Connection, Pending, Receiver, Sender};
 pub use consumer::{Consumer, Delivery, Event, Selection, Start};
 pub use courier::{Batched, Courier};
+pub use dialer::Dialer;
 pub use error::{ClientError, Failure};
 pub use finder::{Finder, Query};
 pub use layout::{Layout, Topic};
 pub use partitioner::partition_of;
 pub use producer::Producer;
+pub use stream::Stream;

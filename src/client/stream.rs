@@ -1,16 +1,18 @@
 //! Reads and writes whole pieces on a socket between two nodes, and gives up on a silent peer.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSlice};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use crate::protocol::Chunks;
+use crate::protocol::{Chunks, Request, RequestHeader, decode_response, encode_request};
 use crate::runtime::net::Socket;
 use crate::runtime::{self, time};
-use crate::types::KIB;
+use crate::types::{KIB, MIB};
 
+const CLIENT_ID: &str = "corelane-broker";
+const RESPONSE_BYTES_MAX: usize = 256 * MIB;
 const LENGTH_BYTES: usize = 4;
 const BUFFER_BYTES: usize = 64 * KIB;
 /// The kernel's `IOV_MAX`.
@@ -21,6 +23,7 @@ pub struct Stream {
     socket: Socket,
     silence_max: Duration,
     received: RefCell<BytesMut>,
+    next_correlation_id: Cell<i32>,
 }
 
 impl Stream {
@@ -29,6 +32,29 @@ impl Stream {
             socket,
             silence_max,
             received: RefCell::default(),
+            next_correlation_id: Cell::new(0),
+        }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+
+    /// Sends one of Kafka's requests, and waits for the answer.
+    pub async fn call<R: Request>(&self, request: &R, version: i16) -> io::Result<R::Response> {
+        let correlation_id = self.next_correlation_id.get();
+        self.next_correlation_id.set(correlation_id.wrapping_add(1));
+        let header = RequestHeader {
+            api_key: R::KEY,
+            api_version: version,
+            correlation_id,
+            client_id: Some(CLIENT_ID.to_owned()),
+        };
+        self.write(&encode_request(&header, request)).await?;
+        let frame = self.read_frame(RESPONSE_BYTES_MAX).await?;
+        match decode_response::<R>(&frame, version).map_err(invalid)? {
+            (received, response) if received == correlation_id => Ok(response),
+            _ => Err(invalid("it answered another request")),
         }
     }
 
@@ -44,14 +70,14 @@ impl Stream {
         Ok(())
     }
 
-    pub async fn readable(&self) -> io::Result<()> {
+    async fn readable(&self) -> io::Result<()> {
         self.patiently(self.socket.readable()).await
     }
 
     /// Whether the peer has neither spoken nor hung up since the last read.
     pub fn is_quiet(&self) -> bool {
         let read = self.socket.try_read(&mut BytesMut::with_capacity(1), 1);
-        self.received.borrow().is_empty() && matches!(read, Ok(0))
+        self.received.borrow().is_empty() && matches!(read, Ok(0)) && !self.socket.has_news()
     }
 
     /// Reads a length of four bytes, and gives that many more.

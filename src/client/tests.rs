@@ -31,7 +31,7 @@ fn failure_after(answer: &'static [u8]) -> String {
         socket.shutdown(Shutdown::Write)?;
         socket.read_to_end(&mut Vec::new())
     });
-    let error = Connection::open(&address, TIMEOUT)
+    let error = Connection::open(&address, &Dialer::default(), TIMEOUT)
         .err()
         .unwrap()
         .to_string();
@@ -41,7 +41,7 @@ fn failure_after(answer: &'static [u8]) -> String {
 #[test]
 fn a_request_goes_in_the_newest_version_that_both_know() {
     let broker = FakeBroker::start();
-    let mut connection = Connection::open(&broker.address, TIMEOUT).unwrap();
+    let mut connection = Connection::open(&broker.address, &Dialer::default(), TIMEOUT).unwrap();
     connection.call(&MetadataRequest::default()).unwrap();
     connection.call(&InitProducerIdRequest::default()).unwrap();
     let error = connection.call(&OffsetFetchRequest::default()).unwrap_err();
@@ -54,7 +54,7 @@ fn a_request_goes_in_the_newest_version_that_both_know() {
 #[test]
 fn pipelined_requests_get_their_own_answers() {
     let broker = FakeBroker::start();
-    let mut connection = Connection::open(&broker.address, TIMEOUT).unwrap();
+    let mut connection = Connection::open(&broker.address, &Dialer::default(), TIMEOUT).unwrap();
     let (sender, receiver) = connection.halves();
     let pending = [(); 3].map(|()| sender.send(&InitProducerIdRequest::default()).unwrap());
     let ids = pending.map(|pending| receiver.receive(pending).unwrap().producer_id);
@@ -64,7 +64,7 @@ fn pipelined_requests_get_their_own_answers() {
 #[test]
 fn a_topic_is_found_once_it_is_created() {
     let broker = FakeBroker::start();
-    let mut client = Client::connect(&broker.address, TIMEOUT).unwrap();
+    let mut client = Client::connect(&Bootstrap::plain(&broker.address), TIMEOUT).unwrap();
     let error = client.topic(&orders().name).unwrap_err();
     assert_eq!(
         error.to_string(),
@@ -85,7 +85,7 @@ fn a_topic_is_found_once_it_is_created() {
 #[test]
 fn only_settled_waits_for_a_leader() {
     let broker = FakeBroker::start();
-    let mut client = Client::connect(&broker.address, TIMEOUT).unwrap();
+    let mut client = Client::connect(&Bootstrap::plain(&broker.address), TIMEOUT).unwrap();
     client.create_topic(&orders()).unwrap();
     let topic = client.topic(&orders().name).unwrap();
     broker.state().unsettled_answers = 3;
@@ -116,7 +116,7 @@ fn each_bad_answer_is_named() {
 fn a_silent_server_times_out() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let error = Connection::open(&address, Duration::from_millis(100))
+    let error = Connection::open(&address, &Dialer::default(), Duration::from_millis(100))
         .err()
         .unwrap();
     assert!(

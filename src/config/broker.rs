@@ -15,8 +15,8 @@ use super::syntax::{
 };
 use super::table::{Setting, settings};
 use super::{
-    Address, ConfigError, Description, Listener, Overrides, Role, TopicDefaults, Warning,
-    connections, foreign, throttle, topic,
+    Address, ConfigError, Description, Listener, Overrides, Role, TopicDefaults, Transport,
+    Warning, connections, dialling, foreign, throttle, tls, topic,
 };
 use crate::types::{MIB, NodeId, Uuid};
 
@@ -338,12 +338,13 @@ settings! {
             default "20971520", Whole(1, LONG_MAX);
     }
     with {
-        /// The listeners that serve clients, all plaintext. A broker has at least one.
+        /// The listeners that serve clients. A broker has at least one.
         pub listeners: Vec<Listener>,
         pub role: Role,
         pub authorization: Authorization,
         /// By the name of each listener that uses SASL, the controller listener too.
         pub logins: BTreeMap<String, Logins>,
+        pub transport: Transport,
         /// As at the start. Those in effect are in [`LiveConfig`](super::LiveConfig).
         pub topic_defaults: TopicDefaults,
         /// The settings as clients are told them, in the order of their names.
@@ -379,13 +380,15 @@ impl Config {
         let (role, listeners) = node.role(node_id, &host_name, &given)?;
         let logins = logins::read(&given, listeners.iter().chain(&role.controller_listener))?;
         let topic_defaults = TopicDefaults::read(&given)?;
-        let described = Description::of_broker(&given, &topic_defaults);
+        let transport = Transport::read(&given, &node, &role, &listeners, &mut warnings)?;
+        let described = Description::of_broker(&given, &topic_defaults, &transport);
         let config = Self::read(
             |setting| given.text_of(setting),
             listeners,
             role,
             Authorization::load(&given)?,
             logins,
+            transport,
             topic_defaults,
             described,
         );
@@ -401,6 +404,11 @@ impl Config {
     pub(super) fn description(&self, name: &str) -> Option<&Description> {
         let index = self.described.binary_search_by_key(&name, |it| it.name);
         index.ok().map(|index| &self.described[index])
+    }
+
+    /// Whether clients are told of this setting.
+    pub fn has(&self, name: &str) -> bool {
+        self.description(name).is_some()
     }
 
     /// The value that the broker was started with.
@@ -475,6 +483,8 @@ pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
         .iter()
         .chain(node::SETTINGS)
         .chain(authorization::SETTINGS)
+        .chain(tls::SETTINGS)
+        .chain(dialling::SETTINGS)
         .chain(connections::SETTINGS)
         .chain(logins::all_settings())
         .chain(throttle::SETTINGS)

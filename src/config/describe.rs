@@ -6,7 +6,9 @@ use super::syntax::Kind;
 use super::table::Setting;
 use super::topic::{all_settings, setting};
 use super::topic_defaults::Source;
-use super::{Config, Dynamic, Overrides, TopicDefaults, broker, group};
+use super::{
+    Config, Dynamic, Overrides, TopicDefaults, Transport, broker, group, per_listener, tls,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
@@ -56,8 +58,13 @@ impl Description {
     /// Every setting of a broker that has been given `dynamic` since its start.
     pub fn of_running_broker(config: &Config, dynamic: Dynamic<'_>) -> Vec<Self> {
         let mut all = config.described.clone();
-        for Self { name, layers, .. } in &mut all {
+        for Self {
+            name, kind, layers, ..
+        } in &mut all
+        {
+            let is_secret = *kind == Kind::Password;
             let above = dynamic.values(name);
+            let above = above.map(|(value, source)| (if is_secret { "" } else { value }, source));
             let above = above.filter_map(|(value, source)| layer(name, Some(value), source));
             layers.splice(..0, above);
         }
@@ -68,8 +75,25 @@ impl Description {
     ///
     /// Where several names give a topic setting's default, the first reports the value in effect,
     /// and the others only what was given for them.
-    pub(super) fn of_broker(given: &Given, defaults: &TopicDefaults) -> Vec<Self> {
+    pub(super) fn of_broker(
+        given: &Given,
+        defaults: &TopicDefaults,
+        transport: &Transport,
+    ) -> Vec<Self> {
         let mut all = Vec::new();
+        for listener in transport.tls.iter().map(|it| &it.listener) {
+            all.extend(tls::SETTINGS.iter().map(|setting| {
+                // A process reads its settings once.
+                let name: &str = per_listener::key(listener, setting.name).leak();
+                let default = Some(setting.default).filter(|text| !text.is_empty());
+                let layers = [
+                    layer(name, given.get(name), Source::Broker),
+                    layer(setting.name, given.get(setting.name), Source::Broker),
+                    layer(setting.name, default, Source::Default),
+                ];
+                Self::new(name, setting, layers.into_iter().flatten().collect())
+            }));
+        }
         for setting in broker::all_settings() {
             let default = Some(setting.default).filter(|text| !text.is_empty());
             all.extend(setting.names().map(|name| {

@@ -3,8 +3,8 @@
 use super::table::Setting;
 use super::{
     GROUP_WITH_SETTINGS_ID_BYTES_MAX, GROUPS_WITH_SETTINGS_MAX, PARTITIONS_MAX,
-    PARTITIONS_PER_REQUEST_MAX, broker, connections, foreign, group, logins, node, ported,
-    throttle, topic,
+    PARTITIONS_PER_REQUEST_MAX, broker, connections, dialling, foreign, group, logins, node,
+    ported, throttle, tls, topic,
 };
 
 const INTRODUCTION: &str = "\
@@ -37,7 +37,7 @@ kafka-configs.sh --bootstrap-server HOST:PORT --alter --entity-type brokers --en
 ```
 
 The limits on [connections](#connections) and [replication](#replication-throttle) can change, and so
-can the first broker setting beside each [topic setting](#topics). Any other is refused by name. A change is kept in the metadata, survives
+can the first broker setting beside each [topic setting](#topics), and a listener's [stores](#tls). Any other is refused by name. A change is kept in the metadata, survives
 restarts, and is in effect when it is answered. The first of these that has a value gives it: the
 topic, this broker, all brokers, the properties file. `min.insync.replicas` and
 `unclean.leader.election.enable` can be given to all brokers, but not to one, and the controllers' files
@@ -45,6 +45,11 @@ should agree on them. The latter acts within `leader.imbalance.check.interval.se
 
 With `--entity-type broker-loggers`, the level of `root`, or of a module such as `corelane::storage`,
 can be set to `ERROR`, `WARN`, `INFO`, `DEBUG` or `TRACE` until the next start.";
+
+const TLS: &str = "\
+`listener.name.<name>.<setting>`, with the name in lower case, gives one listener its own value. In that
+form the `ssl.key*` and `ssl.truststore.*` settings can change while the broker runs. See
+[Security](security.md#tls).";
 
 const CONNECTIONS: &str = "\
 Lowering a limit closes no open connection. A running broker refuses limits that admit nobody.";
@@ -68,8 +73,7 @@ effect yet.";
 
 const REFUSED: &str = "\
 To ignore these would leave open what they were meant to close, so they stop the start, unless they
-are empty or ask for nothing (`ssl.client.auth=none`, for one). So does a client listener with any
-protocol but `PLAINTEXT`.";
+are empty or ask for nothing. Names in the tables above are not meant.";
 
 const PORTED: &str = "\
 These keep the meanings and units that they have there. One that is given together with our name
@@ -103,6 +107,14 @@ fn page() -> String {
         format!(
             "## Authorization\n\nSee [ACLs](acls.md).\n\n{}",
             table("setting", super::authorization::SETTINGS, false)
+),
+format!(
+            "## TLS\n\n{TLS}\n\n{}",
+            table("setting", tls::SETTINGS, false)
+        ),
+        format!(
+            "## Logins between nodes\n\n{}",
+            table("setting", dialling::SETTINGS, false)
         ),
         format!(
             "## Connections\n\n{CONNECTIONS}\n\n{}",

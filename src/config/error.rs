@@ -76,6 +76,8 @@ pub enum Warning {
     /// Kafka's settings for parts that Corelane's design does without.
     Meaningless(Vec<String>),
     NotBuilt(Vec<String>),
+    /// Settings for a listener that the node neither has nor dials.
+    Strays(Vec<String>),
 }
 
 impl fmt::Display for Warning {
@@ -103,6 +105,11 @@ impl fmt::Display for Warning {
             Self::Meaningless(names) => write!(
                 formatter,
                 "ignoring Kafka settings that mean nothing to Corelane: {}",
+                names.join(", ")
+            ),
+            Self::Strays(names) => write!(
+                formatter,
+                "ignoring settings that name none of this node's listeners in lower case: {}",
                 names.join(", ")
             ),
             Self::NotBuilt(names) => write!(

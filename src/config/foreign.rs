@@ -7,7 +7,7 @@ use super::{ConfigError, Warning, per_listener, topic};
 
 /// To ignore one of these would leave open what the operator meant to close.
 pub const REFUSED: &[(&str, &[&str])] = &[
-    ("TLS", &["ssl."]),
+    ("another kind of TLS", &["ssl."]),
     (
         "Kerberos, delegation tokens or SASL plug-ins",
         &["sasl.", "delegation.token.secret.key"],
@@ -25,10 +25,10 @@ pub const REFUSED: &[(&str, &[&str])] = &[
 ];
 
 /// Values of refused settings that ask for nothing; so does an empty one.
-const HARMLESS: &[(&str, &str)] = &[
-    ("security.inter.broker.protocol", "PLAINTEXT"),
-    ("ssl.client.auth", "none"),
-];
+const HARMLESS: &[(&str, &str)] = &[(
+    "principal.builder.class",
+    "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+)];
 
 /// Kafka's thread pools, queues and Java classes, its own files, and ZooKeeper.
 pub const MEANINGLESS: &[&str] = &[
@@ -58,6 +58,10 @@ pub const MEANINGLESS: &[&str] = &[
     "producer.purgatory.",
     "queued.max.",
     "replica.high.watermark.checkpoint.interval.ms",
+    "ssl.keymanager.algorithm",
+    "ssl.provider",
+    "ssl.secure.random.implementation",
+    "ssl.trustmanager.algorithm",
     "unstable.",
     "zookeeper.",
 ];
@@ -109,7 +113,11 @@ pub fn review(given: &Given, known: &[&'static str]) -> Result<Vec<Warning>, Con
     let (mut warnings, mut meaningless, mut not_built) = (Vec::new(), Vec::new(), Vec::new());
     let is_known = |name| known.contains(&name) || per_listener::setting_of(name).is_some();
     for (name, value, origin) in given.iter().filter(|(name, ..)| !is_known(name)) {
-        if let Some(&(feature, _)) = REFUSED.iter().find(|(_, names)| is_among(name, names)) {
+        let is_named = |it: &&str| per_listener::is_setting(name, it);
+        if MEANINGLESS.iter().any(is_named) {
+            meaningless.push(name.into());
+        } else if let Some(&(feature, _)) = REFUSED.iter().find(|(_, names)| is_among(name, names))
+        {
             let is_harmless = |&(harmless, with): &(&str, &str)| {
                 name == harmless && value.eq_ignore_ascii_case(with)
             };

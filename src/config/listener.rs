@@ -25,6 +25,8 @@ impl SecurityProtocol {
         Self::SaslSsl,
     ];
 
+    pub(super) const EXPECTED: &str = "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL";
+
     pub fn parse(text: &str) -> Option<Self> {
         (Self::ALL.into_iter()).find(|protocol| protocol.name().eq_ignore_ascii_case(text))
     }
@@ -191,12 +193,6 @@ fn check_bound(bound: &[NamedAddress], node: &Node) -> Result<(), String> {
                  listener.security.protocol.map"
             ));
         };
-        if protocol.has_tls() {
-            return Err(format!(
-                "{name} needs TLS, which Corelane does not have yet"
-            ));
-        }
-
         if protocol.has_sasl() && node.controller_listener_names.contains(name) {
             return Err(format!(
                 "{name} needs SASL, which the quorum does not have yet"

@@ -1,5 +1,5 @@
-//! The broker settings that can change while it runs: the defaults for topics, and the limits on
-//! connections and replication.
+//! The broker settings that can change while it runs: the defaults for topics, the limits on
+//! connections and replication, and the listeners' stores of keys and certificates.
 //!
 //! A value that was given to this broker hides one that was given to all brokers, which hides the
 //! properties file's.
@@ -7,8 +7,8 @@
 use super::table::Setting;
 use super::topic_defaults::excerpt;
 use super::{
-    Config, ConnectionLimits, InvalidTopicConfig, Overrides, Source, TopicDefaults, connections,
-    foreign, throttle, topic,
+    Config, ConnectionLimits, InvalidTopicConfig, Kind, Overrides, Source, Stores, TopicDefaults,
+    connections, foreign, throttle, tls, topic,
 };
 
 /// What the metadata holds for one broker, by the name of the broker setting.
@@ -23,6 +23,8 @@ pub struct Dynamic<'a> {
 pub struct LiveConfig {
     pub topic_defaults: TopicDefaults,
     pub connections: ConnectionLimits,
+    /// What this broker has been given for the stores of its listeners.
+    pub stores: Stores,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +43,8 @@ pub enum InvalidBrokerConfig {
     Fixed(&'static str),
     #[error("{name} cannot change while the broker runs; set {instead}, which hides it")]
     OtherUnit { name: String, instead: &'static str },
+    #[error("{0} can change only as listener.name.NAME.{0}, and only for one broker at a time")]
+    OfOneListener(&'static str),
     #[error("these limits would refuse every connection, also the one to raise them again")]
     AdmitsNobody,
     #[error(transparent)]
@@ -71,6 +75,7 @@ impl LiveConfig {
         Self {
             topic_defaults: config.topic_defaults.beneath(dynamic),
             connections: ConnectionLimits::read(text_of),
+            stores: Stores::among(dynamic.own),
         }
     }
 
@@ -79,6 +84,9 @@ impl LiveConfig {
         for (name, value) in dynamic.own.iter().chain(dynamic.shared) {
             let (name, setting) = entry(name).ok_or_else(|| refusal(config, name))?;
             setting.check(name, value)?;
+        }
+        if let Some(shared) = dynamic.shared.keys().find_map(|name| tls::changeable(name)) {
+            return Err(InvalidBrokerConfig::OfOneListener(shared.name));
         }
         let live = Self::new(config, dynamic);
         live.topic_defaults.validate(&Overrides::new())?;
@@ -90,6 +98,17 @@ impl LiveConfig {
 
     pub fn can_change(name: &str) -> bool {
         entry(name).is_some()
+    }
+
+    /// `settings` as a log may show them.
+    pub fn without_secrets(settings: &Overrides) -> Overrides {
+        let mut shown = settings.clone();
+        for (name, value) in &mut shown {
+            if setting(name).is_some_and(|it| (it.kind)() == Kind::Password) {
+                *value = "[hidden]".into();
+            }
+        }
+        shown
     }
 
     /// The names among `settings` that the broker stores but does not act on yet.
@@ -111,7 +130,10 @@ fn entries() -> impl Iterator<Item = (&'static str, &'static Setting)> {
 }
 
 fn entry(name: &str) -> Option<(&'static str, &'static Setting)> {
-    entries().find(|(known, _)| *known == name)
+    let of_listener = || tls::changeable(name).map(|setting| (setting.name, setting));
+    entries()
+        .find(|(known, _)| *known == name)
+        .or_else(of_listener)
 }
 
 fn setting(name: &str) -> Option<&'static Setting> {
@@ -122,6 +144,9 @@ fn refusal(config: &Config, name: &str) -> InvalidBrokerConfig {
     if let Some((instead, _)) = entries().find(|(_, it)| it.synonyms.contains(&name)) {
         let name = name.into();
         return InvalidBrokerConfig::OtherUnit { name, instead };
+    }
+    if let Some(it) = (tls::SETTINGS.iter()).find(|it| it.name == name && tls::can_change(it)) {
+        return InvalidBrokerConfig::OfOneListener(it.name);
     }
     match config.description(name) {
         Some(fixed) => InvalidBrokerConfig::Fixed(fixed.name),

@@ -10,6 +10,7 @@ mod connections;
 mod consumer;
 mod credentials;
 mod describe;
+mod dialling;
 #[cfg(test)]
 mod docs;
 mod error;
@@ -24,6 +25,7 @@ mod logins;
 mod node;
 mod per_listener;
 mod ported;
+mod principal_rules;
 mod properties;
 mod secret;
 mod syntax;
@@ -31,6 +33,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod tls;
 mod topic;
 mod topic_defaults;
 
@@ -42,6 +45,7 @@ pub use credentials::{
     Account, Credentials, InvalidCredentials, Location, Mechanism, ScramHash, TokenSource,
 };
 pub use describe::Description;
+pub use dialling::{CommandConfig, Route, Transport};
 pub use error::{ConfigError, Warning};
 pub use group::{GroupConfig, InvalidGroupConfig};
 pub use inherited::{inherited_by_topics, is_inherited_by_topics, node_of_file};
@@ -50,9 +54,11 @@ pub use live::{Dynamic, InvalidBrokerConfig, LiveConfig};
 pub use logins::{Logins, Offer, Proof, TokenRules};
 pub use node::{Role, Voter};
 pub use per_listener::ListenerSettings;
+pub use principal_rules::PrincipalRules;
 pub use secret::Secret;
 pub use syntax::Kind;
 pub use throttle::{ReplicationRates, ThrottledReplicas};
+pub use tls::{ClientAuth, Stores, TlsConfig, TlsSettings, is_changeable_tls_setting};
 pub use topic::{TopicConfig, is_topic_setting};
 pub use topic_defaults::{InvalidTopicConfig, Overrides, Source, TopicDefaults};
 

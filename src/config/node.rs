@@ -39,6 +39,8 @@ pub struct Voter {
 
 const JOBS: OneOf<Job> = OneOf(&[("broker", Job::Broker), ("controller", Job::Controller)]);
 const LISTENERS: List<Parsed<NamedAddress>> = List(Parsed(NamedAddress::parse, "NAME://HOST:PORT"));
+const PEER_LISTENER: &str = "inter.broker.listener.name";
+const PEER_PROTOCOL: &str = "security.inter.broker.protocol";
 const VOTERS: &str = "controller.quorum.voters";
 
 settings! {
@@ -53,8 +55,9 @@ settings! {
         /// interface.
         advertised_listeners: Vec<NamedAddress> = "advertised.listeners", default "", LISTENERS;
 
-        /// The protocol of each listener whose name is not itself a protocol. It must be
-        /// `PLAINTEXT`, which is also the default for a controller listener.
+        /// The protocol of each listener whose name is not itself a protocol. That is
+        /// `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`; for a controller listener the first,
+        /// unless it is given.
         protocols: Vec<(String, SecurityProtocol)> = "listener.security.protocol.map",
             default "", List(Parsed(parse_mapping, "NAME:PROTOCOL"));
 
@@ -62,6 +65,10 @@ settings! {
         /// clients.
         peer_listener: Option<String> = "inter.broker.listener.name",
             default "", Optional(Parsed(parse_name, "a listener's name"));
+
+        /// Another way to choose that listener: the one that has this protocol's name.
+        peer_protocol: Option<SecurityProtocol> = "security.inter.broker.protocol",
+            default "", Optional(Parsed(SecurityProtocol::parse, SecurityProtocol::EXPECTED));
 
         /// The listeners meant for the quorum. A controller opens the first that it has.
         controller_listener_names: Vec<String> = "controller.listener.names",
@@ -159,10 +166,23 @@ impl Node {
             return refuse("listeners", problem);
         }
         let mut names = for_clients.iter().map(|listener| &listener.name);
-        let peer_listener = match &self.peer_listener {
+        let (setting, named) = match (&self.peer_listener, self.peer_protocol) {
+            (name, None) => (PEER_LISTENER, name.clone()),
+            (None, Some(protocol)) => (PEER_PROTOCOL, Some(protocol.name().to_owned())),
+            (Some(name), protocol) if self.protocol_of(name) == protocol => {
+                (PEER_LISTENER, Some(name.clone()))
+            }
+            _ => {
+                return refuse(
+                    PEER_PROTOCOL,
+                    &format!("{PEER_LISTENER} has another protocol"),
+                );
+            }
+        };
+        let peer_listener = match &named {
             Some(name) if is_broker && !names.any(|known| known == name) => {
                 let problem = "listeners has none of that name that serves clients";
-                return refuse("inter.broker.listener.name", problem);
+                return refuse(setting, problem);
             }
             named => named.as_ref().or(names.next()).cloned().unwrap_or_default(),
         };

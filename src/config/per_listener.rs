@@ -2,7 +2,7 @@
 
 use super::given::Given;
 use super::table::Setting;
-use super::{ConfigError, Mechanism, logins};
+use super::{ConfigError, Mechanism, Warning, logins, tls};
 
 const PREFIX: &str = "listener.name.";
 
@@ -17,7 +17,7 @@ impl<'a> ListenerSettings<'a> {
     pub fn new(given: &'a Given, listener: &str) -> Self {
         Self {
             given,
-            prefixes: vec![format!("{PREFIX}{}.", listener.to_ascii_lowercase())],
+            prefixes: vec![key(listener, "")],
         }
     }
 
@@ -72,14 +72,32 @@ impl<'a> ListenerSettings<'a> {
     }
 }
 
+/// The name under which `listener` has its own value for `name`.
+pub fn key(listener: &str, name: &str) -> String {
+    format!("{PREFIX}{}.{name}", listener.to_ascii_lowercase())
+}
+
 /// The settings that a listener can have for itself.
 fn settings() -> impl Iterator<Item = &'static Setting> {
-    let tables: [&[Setting]; _] = [];
-    tables.into_iter().flatten().chain(logins::all_settings())
+    tls::SETTINGS.iter().chain(logins::all_settings())
 }
 
 /// The setting that `key` gives to one listener, or to one of its SASL mechanisms.
 pub fn setting_of(key: &str) -> Option<&'static Setting> {
-    let rest = key.strip_prefix(PREFIX)?;
-    settings().find(|it| (rest.strip_suffix(it.name)).is_some_and(|owner| owner.ends_with('.')))
+    settings().find(|it| key != it.name && is_setting(key, it.name))
+}
+
+/// Whether `key` is `name`, for all listeners or for one.
+pub fn is_setting(key: &str, name: &str) -> bool {
+    let owner = key.strip_suffix(name);
+    owner.is_some_and(|it| it.is_empty() || it.starts_with(PREFIX) && it.ends_with('.'))
+}
+
+/// A slip in a listener's name would quietly leave it without the setting.
+pub fn warn_of_strays(given: &Given, listeners: &[&str]) -> Option<Warning> {
+    let is_owned = |name: &str| (listeners.iter()).any(|it| name.starts_with(&key(it, "")));
+    let names = given.iter().map(|(name, ..)| name);
+    let strays = names.filter(|name| name.starts_with(PREFIX) && !is_owned(name));
+    let strays = Vec::from_iter(strays.map(String::from));
+    (!strays.is_empty()).then_some(Warning::Strays(strays))
 }

@@ -175,7 +175,6 @@ fn what_cannot_be_honoured_stops_the_start() {
         "log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1",
         "listeners=PLAINTEXT://host",
         "listeners=PLAINTEXT://:65536",
-        "listeners=SSL://:9093",
         "listeners=UNMAPPED://:9092",
         "listeners=CONTROLLER://:9093",
         "listeners=PLAINTEXT://:1,PLAINTEXT://:2",
@@ -192,7 +191,9 @@ fn what_cannot_be_honoured_stops_the_start() {
         "controller.quorum.voters=1@a:9093,2@b:9093",
         "controller.quorum.bootstrap.servers=elsewhere:9093",
         "controller.quorum.bootstrap.servers=localhost:9093,localhost:9094",
-        "ssl.keystore.password=secret",
+        "ssl.engine.factory.class=secret",
+        "ssl.client.auth=yes",
+        "security.inter.broker.protocol=SSL",
         "sasl.enabled.mechanisms=GSSAPI",
         "listener.name.plaintext.gssapi.sasl.kerberos.service.name=secret",
         "authorizer.class.name=Standard",
@@ -208,7 +209,7 @@ fn what_cannot_be_honoured_stops_the_start() {
         );
         assert!(!error.contains("secret"), "{error}");
     }
-    let harmless = "authorizer.class.name=\nssl.client.auth=none";
+    let harmless = "authorizer.class.name=\nssl.engine.factory.class=";
     assert_eq!(load(harmless, &[]), load("", &[]));
 }
 

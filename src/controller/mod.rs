@@ -44,7 +44,7 @@ pub use election::{ChangeInSyncSets, ElectLeaders, InSyncChange};
 pub use error::TopicError;
 pub use quotas::{AlterQuotas, QuotaChange};
 pub use reassign::Reassign;
-pub use settings::{Edit, NewSettings, Resource, SettingsResults};
+pub use settings::{Edit, NewSettings, Resource, SettingsResults, alter_settings};
 pub use topics::{AlterSettings, CreatePartitions, CreateTopics, DeleteTopics};
 pub use users::{AlterUsers, UserChange};
 

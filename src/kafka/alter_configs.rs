@@ -2,7 +2,7 @@
 //! on every shard. The first deletes the settings that it does not name.
 
 use super::config_resource::{self, Named};
-use super::{Access, Call, Handler, Reply, Sifted, Whole, loggers};
+use super::{Access, Call, Handler, Reply, Sifted, Whole, certificates, loggers};
 use crate::config::{LiveConfig, Overrides, TopicConfig};
 use crate::controller::{self, AlterSettings, Edit, NewSettings, Refusal, Resource};
 use crate::metadata::{Operation, Scope};
@@ -123,13 +123,27 @@ async fn alter(
     };
     let mut responses = Vec::new();
     for resources in resources.chunks(RESOURCES_PER_COMMAND_MAX) {
-        let prepared = Vec::from_iter(resources.iter().map(prepare));
+        let mut prepared = Vec::from_iter(resources.iter().map(prepare));
+        let mut renews = false;
+        for each in &mut prepared {
+            if let Ok(Some(new)) = each
+                && certificates::are_concerned(new)
+            {
+                match certificates::check(new, call.broker).await {
+                    Ok(()) => renews = !manner.validate_only,
+                    Err(refusal) => *each = Err(refusal),
+                }
+            }
+        }
         let stored = prepared.iter().flatten().flatten().cloned().collect();
         let command = AlterSettings {
             resources: stored,
             validate_only: manner.validate_only,
         };
         let mut results = (call.broker.node.quorum.submit(command).await).map(Vec::into_iter);
+        if renews {
+            certificates::take_up(call.broker).await;
+        }
         let mut finish = |new: NewSettings| {
             let results = results.as_mut().map_err(|cause| Refusal::from(*cause))?;
             let settings = results.next().expect("each resource has a result")?;
@@ -203,7 +217,8 @@ fn log(resource: &Resource, settings: &Overrides, call: Call<'_>) {
             ("every broker".into(), LiveConfig::not_acted_on(settings))
         }
     };
-    tracing::info!("{owner} now has the settings {settings:?}");
+    let shown = LiveConfig::without_secrets(settings);
+    tracing::info!("{owner} now has the settings {shown:?}");
     if !idle.is_empty() {
         let idle = idle.join(", ");
         tracing::warn!("{owner} has settings that are stored but not acted on yet: {idle}");

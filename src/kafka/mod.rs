@@ -16,6 +16,7 @@ mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
 mod api_versions;
 mod by_partition;
+mod certificates;
 mod config_resource;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -269,6 +270,17 @@ impl Session {
     /// What the listener checks logins against, if it uses SASL.
     pub fn gate(&self) -> Option<&Gate> {
         self.broker.node.gates.get(&*self.listener)
+    }
+
+    pub fn listener(&self) -> &str {
+        &self.listener
+    }
+
+    /// Whom the TLS handshake has proved. With SASL only the login counts.
+    pub fn note_certificate(&self, principal: Principal) {
+        if self.gate().is_none() {
+            self.principal.replace(principal);
+        }
     }
 
     pub fn protocol(&self) -> SecurityProtocol {

@@ -37,6 +37,7 @@ counters! {
     Logins = "logins_total", "Logins by SASL that succeeded, renewals included.";
     FailedLogins = "failed_logins_total", "Logins that were refused or took too long.";
     ExpiredLogins = "expired_logins_total", "Connections closed for using a login that had expired.";
+    TlsRefusals = "tls_refusals_total", "TLS handshakes that either side refused.";
     ReceivedBytes = "received_bytes_total", "Bytes read from clients.";
     SentBytes = "sent_bytes_total", "Bytes written to clients.";
     ThrottledProduces = "throttled_produces_total", "Produce requests that were over a quota.";

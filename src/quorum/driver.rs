@@ -14,12 +14,14 @@ use futures_lite::future::{or, zip};
 use futures_util::StreamExt;
 
 use super::errands::ErrandId;
+use super::gate::Gate;
 use super::handle::{Answer, Request};
 use super::links::{Arrival, Links};
 use super::participant::Participant;
 use super::store::Store;
 use super::timing::TICK;
 use super::{QuorumError, explain};
+use crate::client::Dialer;
 use crate::config::{Address, Config};
 use crate::metadata::Image;
 use crate::runtime::sync::Event;
@@ -38,7 +40,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(config: Arc<Config>, participant: Participant) -> Rc<Self> {
+    pub fn new(config: Arc<Config>, participant: Participant, dialer: Dialer) -> Rc<Self> {
         Rc::new_cyclic(|this: &Weak<Self>| {
             let this = this.clone();
             let deliver = move |arrival| {
@@ -51,7 +53,7 @@ impl Driver {
             Self {
                 config,
                 participant: RefCell::new(participant),
-                links: Links::new(deliver),
+                links: Links::new(dialer, deliver),
                 askers: RefCell::default(),
                 is_disk_full: Cell::new(false),
                 is_stopping: Cell::new(false),
@@ -63,12 +65,12 @@ impl Driver {
     pub async fn run(
         &self,
         store: Store,
-        listener: Option<TcpListener>,
+        listener: Option<(TcpListener, Gate)>,
         requests: mpsc::UnboundedReceiver<Request>,
         publish: impl AsyncFnMut(Image),
     ) {
-        if let Some(listener) = listener {
-            self.links.listen(listener);
+        if let Some((listener, gate)) = listener {
+            self.links.listen(listener, gate);
         }
         self.dial_controllers(&self.image());
         let serve = async {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::FOLDER;
 use super::format::{LogHead, State, StoredEntry, take_frame};
 use super::store::{STATE_FILE, log_name};
+use crate::config::LiveConfig;
 use crate::metadata::Record;
 
 /// Whether `path` is named and placed like one of the quorum's files.
@@ -67,10 +68,20 @@ pub fn print(
         writeln!(out, "{kind} position={position} index={index} term={term}")?;
         match Record::decode_all(&records) {
             Ok(records) => records
-                .iter()
+                .into_iter()
+                .map(without_secrets)
                 .try_for_each(|record| writeln!(out, "  {record:?}"))?,
             Err(_) if records.is_empty() => {}
             Err(error) => return Ok(Some((position, error.to_string()))),
         }
+    }
+}
+
+fn without_secrets(record: Record) -> Record {
+    match record {
+        Record::Settings((scope, settings)) => {
+            Record::Settings((scope, LiveConfig::without_secrets(&settings).into()))
+        }
+        other => other,
     }
 }

@@ -7,19 +7,20 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::io::{self, ErrorKind};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 use slab::Slab;
 
+use super::gate::Gate;
 use super::message::Envelope;
 use super::participant::Destination;
-use crate::client::{Channel, Terms};
+use crate::client::{Channel, Dialer, Stream, Terms};
 use crate::config::Address;
-use crate::runtime::net::{self, Acceptor, Socket};
-use crate::runtime::sync::{Event, Latch};
+use crate::runtime::net::Acceptor;
+use crate::runtime::sync::{Budget, Event, Latch, Share};
 use crate::runtime::{self, time};
 use crate::types::{Incarnation, MIB};
 
@@ -37,6 +38,18 @@ const ROUTE_PATIENCE: Duration = Duration::from_secs(1);
 /// Further messages for a connection are dropped, which the quorum is built to bear.
 const QUEUE_MAX: usize = 4096;
 const LINKS_MAX: usize = 256;
+/// Connections that have yet to prove themselves, and the time that each has for it.
+const STRANGERS_MAX: usize = 64;
+const ENTRY_PATIENCE: Duration = Duration::from_secs(5);
+/// A refusal lasts until somebody mends it, and each attempt costs both sides a handshake.
+const REDIAL_DELAY_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
+/// How a node reaches the controllers and, if it is one, how it is reached.
+#[derive(Default)]
+pub struct Network {
+    pub dialer: Dialer,
+    pub listener: Option<(TcpListener, Gate)>,
+}
 
 pub enum Arrival {
     Message(Envelope),
@@ -45,6 +58,7 @@ pub enum Arrival {
 }
 
 pub struct Links {
+    dialer: Dialer,
     deliver: Box<dyn Fn(Arrival)>,
     open: RefCell<Slab<Rc<Link>>>,
     /// Sticking to one connection keeps a node's messages in order.
@@ -62,8 +76,9 @@ struct Link {
 }
 
 impl Links {
-    pub fn new(deliver: impl Fn(Arrival) + 'static) -> Rc<Self> {
+    pub fn new(dialer: Dialer, deliver: impl Fn(Arrival) + 'static) -> Rc<Self> {
         Rc::new(Self {
+            dialer,
             deliver: Box::new(deliver),
             open: RefCell::default(),
             routes: RefCell::default(),
@@ -72,18 +87,20 @@ impl Links {
         })
     }
 
-    pub fn listen(self: &Rc<Self>, listener: TcpListener) {
+    pub fn listen(self: &Rc<Self>, listener: TcpListener, gate: Gate) {
         let acceptor = Acceptor::new(listener).unwrap_or_else(|error| runtime::halt(error));
+        let (gate, strangers) = (Rc::new(gate), Budget::new(STRANGERS_MAX));
         self.spawn(async move |this| {
             loop {
+                strangers.until(|| strangers.available() > 0).await;
                 match acceptor.accept().await {
                     Ok(_) if this.open.borrow().len() >= LINKS_MAX => {}
-                    Ok((stream, from)) => this.spawn(async move |this| {
-                        let Err(error) = this.serve(Socket::new(stream)).await;
-                        if error.kind() == ErrorKind::InvalidData {
-                            tracing::warn!("closed {from} on the controller listener: {error}");
-                        }
-                    }),
+                    Ok((stream, from)) => {
+                        let (gate, place) = (gate.clone(), strangers.charge(1));
+                        this.spawn(async move |this| {
+                            this.welcome(stream, from, &gate, place).await
+                        });
+                    }
                     Err(_) => time::sleep(REDIAL_DELAY).await,
                 }
                 runtime::yield_if_needed().await;
@@ -126,24 +143,41 @@ impl Links {
         runtime::spawn(async move { or(this.closed.wait(), work(&this)).await });
     }
 
+    async fn welcome(&self, stream: TcpStream, from: SocketAddr, gate: &Gate, place: Share) {
+        let entry = time::timeout(ENTRY_PATIENCE, gate.admit(stream, TERMS.silence_max)).await;
+        drop(place);
+        let Err(error) = self
+            .serve(entry.unwrap_or(Err(ErrorKind::TimedOut.into())))
+            .await;
+        if error.kind() == ErrorKind::InvalidData {
+            tracing::warn!("closed {from} on the controller listener: {error}");
+        }
+    }
+
     async fn keep_dialling(&self, address: Address) {
-        let mut has_told = false;
+        let mut told = None;
         while self.dialled.borrow()[&address] {
-            let socket = net::connect(&address.host, address.port, CONNECT_PATIENCE).await;
+            let stream = self.dialer.stream(&address, CONNECT_PATIENCE, &TERMS).await;
             let began = time::now();
-            let Err(error) = self.serve(socket).await;
-            // Once for each outage.
-            has_told &= time::now() - began < ROUTE_PATIENCE;
-            if !std::mem::replace(&mut has_told, true) {
+            let Err(error) = self.serve(stream).await;
+            let is_refusal = error.kind() == ErrorKind::InvalidData;
+            // Once for each outage, and again if that turns out to be a refusal.
+            told = told.filter(|_| time::now() - began < ROUTE_PATIENCE);
+            if told < Some(is_refusal) {
+                told = Some(is_refusal);
                 tracing::info!("no connection to the controller at {address}: {error}");
             }
-            time::sleep(REDIAL_DELAY).await;
+            time::sleep(match is_refusal {
+                true => REDIAL_DELAY_AFTER_REFUSAL,
+                false => REDIAL_DELAY,
+            })
+            .await;
         }
         self.dialled.borrow_mut().remove(&address);
     }
 
-    async fn serve(&self, socket: io::Result<Socket>) -> io::Result<Infallible> {
-        let socket = socket?;
+    async fn serve(&self, stream: io::Result<Stream>) -> io::Result<Infallible> {
+        let stream = stream?;
         let link = Rc::new(Link {
             queue: RefCell::default(),
             queued: Event::default(),
@@ -152,7 +186,7 @@ impl Links {
         });
         let key = self.open.borrow_mut().insert(link.clone());
         let converse = async {
-            let channel = Channel::open(socket, &TERMS).await?;
+            let channel = Channel::open(stream, &TERMS).await?;
             or(self.receive(&channel, &link), link.send(&channel)).await
         };
         let Err(error) = converse.await;

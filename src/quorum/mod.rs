@@ -8,6 +8,7 @@ mod admission;
 mod driver;
 mod errands;
 mod format;
+mod gate;
 mod handle;
 pub mod inspect;
 mod leader;
@@ -26,7 +27,6 @@ mod store;
 mod tests;
 mod timing;
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -34,8 +34,10 @@ use fastrand::Rng;
 use futures_channel::mpsc;
 
 use self::driver::Driver;
+pub use self::gate::Gate;
 use self::handle::Request;
 pub use self::handle::{CommandError, QuorumHandle};
+pub use self::links::Network;
 pub use self::participant::Identity;
 use self::participant::{Fault, Participant};
 use self::replica::Unreadable;
@@ -153,10 +155,10 @@ impl Quorum {
     /// New images are given to `publish`, which may miss some, and commands are answered only when
     /// that returns: it must not wait for a command. The image that the quorum opened with is not
     /// published.
-    pub async fn run(self, listener: Option<TcpListener>, publish: impl AsyncFnMut(Image)) {
+    pub async fn run(self, network: Network, publish: impl AsyncFnMut(Image)) {
         drop(self.handle);
-        let driver = Driver::new(self.config, self.participant);
-        (driver.run(self.store, listener, self.requests, publish)).await;
+        let driver = Driver::new(self.config, self.participant, network.dialer);
+        (driver.run(self.store, network.listener, self.requests, publish)).await;
     }
 
     async fn save(&mut self) -> Result<(), QuorumError> {

@@ -66,7 +66,7 @@ async fn create(quorum: Quorum, names: &[&str]) {
             results.unwrap().remove(0).unwrap();
         }
     };
-    zip(quorum.run(None, async |_| ()), client).await;
+    zip(quorum.run(Network::default(), async |_| ()), client).await;
 }
 
 fn names(image: &Image) -> Vec<&str> {
@@ -141,7 +141,7 @@ async fn life(told: Rc<RefCell<Told>>, snapshot_interval_bytes: u64) {
     told.borrow().check(&quorum.image());
     let (handle, before) = (quorum.handle(), told.borrow().published.clone());
     let publishing = told.clone();
-    let running = runtime::spawn(quorum.run(None, async move |image| {
+    let running = runtime::spawn(quorum.run(Network::default(), async move |image| {
         time::sleep(Duration::from_micros(100)).await;
         publishing.borrow().check(&image);
         publishing.borrow_mut().published = image;
@@ -238,7 +238,11 @@ fn commands_that_wait_together_are_committed_together() {
             );
         };
         let mut rounds = 0;
-        zip(clients, quorum.run(None, async |_| rounds += 1)).await;
+        zip(
+            clients,
+            quorum.run(Network::default(), async |_| rounds += 1),
+        )
+        .await;
         assert!(rounds <= 2, "{rounds}");
     });
 }
@@ -338,7 +342,7 @@ fn another_thread_commands_a_quorum_on_a_real_disk() {
                 .await
                 .unwrap();
             assert!(sender.send((quorum.handle(), quorum.image())).is_ok());
-            quorum.run(None, async |_| ()).await;
+            quorum.run(Network::default(), async |_| ()).await;
         });
         block_on(async {
             let (handle, image) = receiver.await.unwrap();

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::message::{Ending, Follow, FromFollower, FromLeader, StreamRequest, Update};
 use super::throttle::{Grant, Throttle};
 use super::{KEEP_ALIVE, TERMS, agreement};
-use crate::client::Channel;
+use crate::client::{Channel, Stream};
 use crate::config::ReplicationRates;
 use crate::metrics::{self, Counter};
 use crate::partition::{Backlog, Marks, Partition, PartitionError, Subscription};
@@ -80,7 +80,7 @@ pub async fn feed(
     throttle: &Throttle,
     rates: &dyn Fn(PartitionId) -> Option<ReplicationRates>,
 ) -> io::Result<Infallible> {
-    let channel = Channel::open(socket, &TERMS).await?;
+    let channel = Channel::open(Stream::new(socket, TERMS.silence_max), &TERMS).await?;
     let feed = Feed {
         request,
         slots: RefCell::default(),

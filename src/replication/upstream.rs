@@ -13,11 +13,11 @@ use futures_lite::future::or;
 use super::follower::CopyError;
 use super::message::{Ending, Follow, FromFollower, FromLeader, StreamRequest, Synced};
 use super::{Follower, KEEP_ALIVE, TERMS};
-use crate::client::Channel;
+use crate::client::{Channel, Dialer};
 use crate::config::Address;
 use crate::protocol::{self, Request, RequestHeader};
 use crate::runtime::sync::{Event, Turns};
-use crate::runtime::{self, net, time};
+use crate::runtime::{self, time};
 use crate::storage::{Log, StorageError};
 use crate::types::{Incarnation, NodeId, Offset};
 
@@ -41,6 +41,7 @@ pub struct Source {
 pub struct Upstreams {
     /// Its shard is filled in for each stream.
     request: StreamRequest,
+    dialer: Dialer,
     open: RefCell<BTreeMap<Source, Rc<Upstream>>>,
     disk_turns: Turns,
 }
@@ -68,9 +69,10 @@ struct Receipt {
 }
 
 impl Upstreams {
-    pub fn new(request: StreamRequest) -> Self {
+    pub fn new(request: StreamRequest, dialer: Dialer) -> Self {
         Self {
             request,
+            dialer,
             open: RefCell::default(),
             disk_turns: Turns::new(DISK_TURNS),
         }
@@ -80,11 +82,11 @@ impl Upstreams {
         let mut open = self.open.borrow_mut();
         let upstream = open.entry(source.clone()).or_insert_with(|| {
             let upstream = Rc::new(Upstream::new(source.clone(), self.disk_turns.clone()));
-            let shard = source.shard;
-            runtime::spawn(upstream.clone().run(StreamRequest {
-                shard,
+            let request = StreamRequest {
+                shard: source.shard,
                 ..self.request
-            }));
+            };
+            runtime::spawn(upstream.clone().run(request, self.dialer.clone()));
             upstream
         });
         upstream.member_count.update(|count| count + 1);
@@ -140,11 +142,11 @@ impl Upstream {
         }
     }
 
-    async fn run(self: Rc<Self>, request: StreamRequest) {
+    async fn run(self: Rc<Self>, request: StreamRequest, dialer: Dialer) {
         let mut has_told = false;
         while self.member_count.get() > 0 {
             let began = time::now();
-            let Err(error) = self.converse(request).await;
+            let Err(error) = self.converse(request, &dialer).await;
             // Once for each outage.
             has_told &= time::now() - began < TERMS.silence_max;
             let followers = self.slots.take().into_values();
@@ -166,15 +168,19 @@ impl Upstream {
         time::sleep(delay).await;
     }
 
-    async fn converse(self: &Rc<Self>, request: StreamRequest) -> io::Result<Infallible> {
+    async fn converse(
+        self: &Rc<Self>,
+        request: StreamRequest,
+        dialer: &Dialer,
+    ) -> io::Result<Infallible> {
         let address = &self.source.address;
-        let socket = net::connect(&address.host, address.port, CONNECT_PATIENCE).await?;
         let header = RequestHeader {
             api_key: StreamRequest::KEY,
             ..RequestHeader::default()
         };
         let opening = protocol::encode_request(&header, &request);
-        let channel = Channel::open_after(&opening, socket, &TERMS).await?;
+        let stream = dialer.stream(address, CONNECT_PATIENCE, &TERMS).await?;
+        let channel = Channel::open_after(&opening, stream, &TERMS).await?;
         let unneeded = async {
             self.changed.until(|| self.member_count.get() == 0).await;
             Err(ErrorKind::ConnectionAborted.into())

@@ -16,6 +16,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 pub mod time;
+pub mod tls;
 
 pub use executor::{Executor, StartError};
 pub use task::{Task, offload, spawn, spawn_background, yield_if_needed};

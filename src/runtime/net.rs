@@ -1,22 +1,30 @@
-//! TCP sockets.
+//! TCP sockets, with or without TLS.
 //!
 //! The ring reports readiness, and the transfer is a plain non-blocking call. So the kernel never
 //! holds a buffer of ours, an idle connection needs none, and any future here may be dropped.
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
-use std::io::{self, ErrorKind, IoSlice};
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use glommio::io::PollableFd;
+use rustls::pki_types::CertificateDer;
 use socket2::{Domain, SockRef, Type};
 
+use super::sync::Turns;
+use super::tls::{Inbox, Session};
 use crate::metrics::{self, Counter};
 
 const BACKLOG: i32 = 4096;
+
+thread_local! {
+    /// Handshakes share one helper thread, so that a flood of them leaves the others to storage.
+    static HANDSHAKES: Turns = Turns::new(1);
+}
 
 /// Opens a listening socket that no other process can share. Buffer sizes, where given, pass on to
 /// its connections.
@@ -105,6 +113,21 @@ pub struct Socket {
     drained: Cell<bool>,
     last_transfer: Cell<Instant>,
     is_handed_over: Cell<bool>,
+    tls: RefCell<Option<Box<Session>>>,
+}
+
+/// A connection on its way to another executor.
+pub struct Detached {
+    stream: TcpStream,
+    tls: Option<Box<Session>>,
+}
+
+impl Detached {
+    pub fn attach(self) -> io::Result<Socket> {
+        let socket = Socket::new(self.stream)?;
+        socket.tls.replace(self.tls);
+        Ok(socket)
+    }
 }
 
 impl Socket {
@@ -117,7 +140,31 @@ impl Socket {
             drained: Cell::new(true),
             last_transfer: Cell::new(Instant::now()),
             is_handed_over: Cell::new(false),
+            tls: RefCell::default(),
         })
+    }
+
+    /// Shakes hands, for as long as the caller lets it, and gives the peer's certificate. All that
+    /// is read and written afterwards goes through `session`. Its faults are `InvalidData`.
+    pub async fn secure(&self, session: Session) -> io::Result<Option<CertificateDer<'static>>> {
+        let (mut session, mut outcome) = (Box::new(session), Ok(()));
+        loop {
+            let unsent = session.take_unsent();
+            let sent = self.write_all(&unsent).await;
+            outcome.and(sent)?;
+            if !session.is_handshaking() {
+                let certificate = session.peer_certificate().cloned();
+                self.tls.replace(Some(session));
+                return Ok(certificate);
+            }
+            self.readable().await?;
+            Inbox::with(|inbox| {
+                let count = self.receive(inbox.room(0))?;
+                session.hold(&inbox.room(0)[..count])
+            })?;
+            let _turn = HANDSHAKES.with(Turns::clone).take().await;
+            (outcome, session) = super::offload(move || (session.shake_hands(), session)).await;
+        }
     }
 
     /// Has the kernel drop what is unsent when this is closed, instead of sending it on for minutes.
@@ -126,10 +173,11 @@ impl Socket {
     }
 
     /// The same connection, for any executor to take on. This must not be used any more.
-    pub fn hand_over(&self) -> io::Result<TcpStream> {
+    pub fn hand_over(&self) -> io::Result<Detached> {
         let stream = self.stream.get_ref().try_clone()?;
         self.is_handed_over.set(true);
-        Ok(stream)
+        let tls = self.tls.take();
+        Ok(Detached { stream, tls })
     }
 
     /// How long ago a byte was last read or written.
@@ -137,9 +185,18 @@ impl Socket {
         self.last_transfer.get().elapsed()
     }
 
+    /// Whether TLS holds back bytes, or the end of the stream, from an earlier read.
+    pub fn has_news(&self) -> bool {
+        self.tls.borrow().as_ref().is_some_and(|tls| tls.has_news())
+    }
+
     /// Waits until [`Socket::try_read`] is worth calling.
     pub async fn readable(&self) -> io::Result<()> {
-        if self.drained.get() {
+        if self.tls.borrow().is_some() {
+            // Decrypting can be slower than the peer sends, and then no read ever waits.
+            super::yield_if_needed().await;
+        }
+        if self.drained.get() && !self.has_news() {
             self.stream.readable().await?;
             self.drained.set(false);
         }
@@ -149,23 +206,29 @@ impl Socket {
     /// Appends what has arrived, up to `limit` bytes, to the spare capacity of `buffer`, and says
     /// how much that was. The end of the stream is an `UnexpectedEof`.
     pub fn try_read(&self, buffer: &mut BytesMut, limit: usize) -> io::Result<usize> {
+        if let Some(session) = &mut *self.tls.borrow_mut() {
+            let deliver = &mut |plain: &[u8]| buffer.extend_from_slice(plain);
+            return match session.take(limit, deliver)? {
+                0 => Inbox::with(|inbox| {
+                    let count = self.receive(inbox.room(limit))?;
+                    session.open(inbox, count, limit, deliver)
+                }),
+                count => Ok(count),
+            };
+        }
         let spare = &mut buffer.spare_capacity_mut()[..limit];
-        let count = match SockRef::from(self.stream.get_ref()).recv(spare) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-            result => result?,
-        };
+        let count = self.note_read(SockRef::from(self.stream.get_ref()).recv(spare), limit)?;
         // SAFETY: the kernel has written `count` bytes at the start of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + count) };
-        metrics::add(Counter::ReceivedBytes, count);
-        self.drained.set(count < limit);
-        self.last_transfer.set(Instant::now());
         Ok(count)
     }
 
     /// Returns once the peer has stopped sending and all that it sent has been read. While unread
     /// bytes are in the way, it never returns.
     pub async fn ended(&self) {
+        if self.tls.borrow().is_some() {
+            return self.ended_with_tls().await;
+        }
         while self.stream.readable().await.is_ok() {
             match self.stream.get_ref().peek(&mut [0]) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -175,20 +238,63 @@ impl Socket {
         }
     }
 
-    /// Writes a prefix of `slices`, waiting until some of it fits, and says how long it was.
+    /// The peer's farewell is itself a record, so peeking would not tell.
+    async fn ended_with_tls(&self) {
+        while self.readable().await.is_ok() {
+            if (self.tls.borrow().as_ref()).is_some_and(|tls| tls.has_plaintext()) {
+                return std::future::pending().await;
+            } else if self.try_read(&mut BytesMut::new(), 0).is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Writes a prefix of `slices`, waiting until something fits, and says how long it was. With
+    /// TLS that may be 0. The next call must go on from there, also if this one is dropped.
     pub async fn write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         loop {
-            let socket = SockRef::from(self.stream.get_ref());
-            match socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL) {
+            let attempt = match &mut *self.tls.borrow_mut() {
+                None => self.send(slices),
+                Some(tls) => tls.write(slices, |records| self.send(&[IoSlice::new(records)])),
+            };
+            match attempt {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     self.stream.writable().await?;
                 }
-                result => {
-                    self.last_transfer.set(Instant::now());
-                    return result.inspect(|&count| metrics::add(Counter::SentBytes, count));
-                }
+                result => return result,
             }
         }
+    }
+
+    async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            bytes = &bytes[self.write(&[IoSlice::new(bytes)]).await?..];
+        }
+        Ok(())
+    }
+
+    fn send(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let socket = SockRef::from(self.stream.get_ref());
+        let count = socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL)?;
+        metrics::add(Counter::SentBytes, count);
+        self.last_transfer.set(Instant::now());
+        Ok(count)
+    }
+
+    fn receive(&self, room: &mut [u8]) -> io::Result<usize> {
+        self.note_read(self.stream.get_ref().read(room), room.len())
+    }
+
+    fn note_read(&self, read: io::Result<usize>, limit: usize) -> io::Result<usize> {
+        let count = match read {
+            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            result => result?,
+        };
+        metrics::add(Counter::ReceivedBytes, count);
+        self.drained.set(count < limit);
+        self.last_transfer.set(Instant::now());
+        Ok(count)
     }
 }
 
@@ -196,6 +302,10 @@ impl Drop for Socket {
     /// A poll that is still on the ring keeps the socket open past its `close`; shutting it down
     /// ends that poll and tells the peer now.
     fn drop(&mut self) {
+        // Records that were given up on must not be sent after all.
+        if let Some(session) = self.tls.take().filter(|tls| !tls.is_writing()) {
+            let _ = self.send(&[IoSlice::new(&session.farewell())]);
+        }
         if !self.is_handed_over.get() {
             let _ = self.stream.get_ref().shutdown(Shutdown::Both);
         }

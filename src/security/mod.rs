@@ -6,6 +6,7 @@ pub mod audit;
 mod authorizer;
 mod principal;
 pub mod sasl;
+pub mod tls;
 
 pub use authorizer::{Authorizer, Caller, Forbidden, Operations, Resource};
 pub use principal::Principal;

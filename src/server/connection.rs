@@ -40,6 +40,10 @@ enum End {
     Replication,
     #[error("there are too many, and it is not another broker's")]
     Excess,
+    #[error("its TLS handshake failed: {0}")]
+    Handshake(io::Error),
+    #[error("its TLS handshake took longer than connection.login.timeout.ms")]
+    SlowHandshake,
     #[error(transparent)]
     Login(#[from] Dismissal),
     #[error(transparent)]
@@ -94,6 +98,9 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
             | End::Login(_) => {
                 tracing::debug!("closed the connection from {peer}: {end}")
             }
+            End::Handshake(_) | End::SlowHandshake => {
+                tracing::info!("closed the connection from {peer}: {end}")
+            }
             End::Frame(_) | End::Send(_) | End::Hangup(_) => {
                 metrics::add(Counter::Hangups, 1);
                 tracing::warn!("closed the connection from {peer}: {end}")
@@ -128,12 +135,13 @@ impl Connection {
             replies,
             ..
         } = self;
+        let patience = Duration::from_millis(broker.config().connection_login_timeout_ms);
+        or(self.stopping(), self.shake_hands(patience)).await?;
         let mut frames = FrameReader::new(
             socket,
             &broker.memory,
             broker.config().socket_request_max_bytes,
         );
-        let patience = Duration::from_millis(broker.config().connection_login_timeout_ms);
         let doorman = |gate| Doorman::new(gate, session, replies, self.peer, patience);
         let mut doorman = session.gate().map(doorman);
         if let Some(doorman) = &mut doorman {
@@ -185,6 +193,22 @@ impl Connection {
             replies.push(reply, request_bytes);
             runtime::yield_if_needed().await;
         }
+    }
+
+    /// The time that it takes is missing from the time for a login.
+    async fn shake_hands(&self, patience: Duration) -> Result<(), End> {
+        let Some(tls) = self.broker.node.keyring.get(self.session.listener()) else {
+            return Ok(());
+        };
+        match Box::pin(time::timeout(patience, tls.accept(&self.socket))).await {
+            Some(Ok(principal)) => self.session.note_certificate(principal),
+            Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                return Err(End::Handshake(error));
+            }
+            Some(Err(error)) => return Err(error.into()),
+            None => return Err(End::SlowHandshake),
+        }
+        Ok(())
     }
 
     /// Never returns; it only cuts short a long poll that nobody should wait for.

@@ -16,10 +16,13 @@ use futures_util::future::join_all;
 use super::admission::Admission;
 use super::connection;
 use crate::broker::Node;
-use crate::config::{Address, Config, Listener};
+use crate::client::Dialer;
+use crate::config::{Address, ClientAuth, Config, Listener};
 use crate::metadata::Endpoint;
+use crate::quorum::{Gate, Network};
 use crate::runtime::net::{self, Acceptor};
 use crate::runtime::{self, Executor, time};
+use crate::security::tls::Keyring;
 
 /// A killed process keeps its port until the kernel has torn down its rings.
 const BIND_PATIENCE: Duration = Duration::from_secs(3);
@@ -55,20 +58,8 @@ pub struct Accepting {
 impl Listeners {
     /// Clients that connect from now on wait in the kernel's queue until [`Listeners::accept`].
     pub fn bind(config: &Config) -> Result<Self, ListenError> {
-        let bind = |listener: &Listener| {
-            bind(listener, config).map_err(|source| ListenError {
-                setting: "listeners",
-                host: listener.host.clone(),
-                port: listener.port,
-                source,
-            })
-        };
-        config
-            .listeners
-            .iter()
-            .map(bind)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let bound = config.listeners.iter().map(|it| bind(it, config));
+        Result::from_iter(bound).map(Self)
     }
 
     pub fn endpoints(&self) -> Vec<Endpoint> {
@@ -106,21 +97,20 @@ impl fmt::Display for Listeners {
 }
 
 /// Opens the listener for the quorum, if the node has one.
-pub fn bind_controller(config: &Config) -> Result<Option<TcpListener>, ListenError> {
-    let Some(Listener {
-        name, host, port, ..
-    }) = &config.role.controller_listener
-    else {
-        return Ok(None);
+pub fn for_quorum(config: &Config, keyring: &Keyring) -> Result<Network, ListenError> {
+    let open = |listener: &Listener| {
+        let Bound { socket, .. } = bind(listener, config)?;
+        let Listener {
+            name, host, port, ..
+        } = listener;
+        tracing::info!("the quorum's listener is {name}://{host}:{port}");
+        let tls = keyring.get(name).cloned();
+        Ok((socket, Gate { tls }))
     };
-    let socket = open(host, *port, config).map_err(|source| ListenError {
-        setting: "listeners",
-        host: host.clone(),
-        port: *port,
-        source,
-    })?;
-    tracing::info!("the quorum's listener is {name}://{host}:{port}");
-    Ok(Some(socket))
+    Ok(Network {
+        dialer: Dialer::along(&config.transport.to_controllers, keyring),
+        listener: (config.role.controller_listener.as_ref().map(open)).transpose()?,
+    })
 }
 
 /// Opens `http.listener`, unless that is turned off.
@@ -162,9 +152,22 @@ fn open(host: &str, port: u16, config: &Config) -> io::Result<TcpListener> {
     }
 }
 
-fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
-    let socket = open(&listener.host, listener.port, config)?;
-    let address = socket.local_addr()?;
+fn bind(listener: &Listener, config: &Config) -> Result<Bound, ListenError> {
+    let socket = open(&listener.host, listener.port, config);
+    let bound = socket.and_then(|socket| Ok((socket.local_addr()?, socket)));
+    let (address, socket) = bound.map_err(|source| ListenError {
+        setting: "listeners",
+        host: listener.host.clone(),
+        port: listener.port,
+        source,
+    })?;
+    if !address.ip().to_canonical().is_loopback() && !asks_who(listener, config) {
+        tracing::warn!(
+            "the listener {} is open beyond loopback, on {address}, and lets in anyone without a \
+             login; give it SASL, or TLS with ssl.client.auth=required",
+            listener.name
+        );
+    }
     let endpoint = Endpoint {
         listener: listener.name.clone(),
         host: listener.advertised_host.clone(),
@@ -175,6 +178,12 @@ fn bind(listener: &Listener, config: &Config) -> io::Result<Bound> {
         address,
         endpoint,
     })
+}
+
+fn asks_who(listener: &Listener, config: &Config) -> bool {
+    let tls = (config.transport.tls.iter()).find(|tls| tls.listener == listener.name);
+    listener.protocol.has_sasl()
+        || tls.is_some_and(|tls| tls.given().client_auth == ClientAuth::Required)
 }
 
 fn advice(error: &io::Error) -> &'static str {

@@ -1,7 +1,6 @@
 //! A node's place in its cluster: it joins the quorum and catches up with the metadata before it looks
 //! at its partitions, and a broker then registers, heartbeats and, at the end, hands over.
 
-use std::net::TcpListener;
 use std::rc::Rc;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
@@ -14,7 +13,7 @@ use crate::broker::{Broker, Node};
 use crate::config::Config;
 use crate::controller::{Command, DescribeQuorum, RegisterBroker, StopBroker};
 use crate::metadata::{self, Endpoint, Image};
-use crate::quorum::{CommandError, Identity, Quorum, QuorumHandle};
+use crate::quorum::{CommandError, Identity, Network, Quorum, QuorumHandle};
 use crate::runtime::{self, Executor, time};
 use crate::storage::{Directories, release_reserve_if_short};
 use crate::types::{Incarnation, Uuid};
@@ -34,7 +33,7 @@ impl Membership {
     /// all that was committed before the start.
     pub async fn join(
         config: Arc<Config>,
-        listener: Option<TcpListener>,
+        network: Network,
     ) -> Result<(Self, Directories, Image), ServeError> {
         for directory in &config.log_dirs {
             release_reserve_if_short(directory).await?;
@@ -58,7 +57,7 @@ impl Membership {
             let others = adopt::adopt_copied_logs(&config, &known, &mut quorum).await?;
             directories = Some(known.without(others));
         }
-        let this = Self::run(quorum, identity.incarnation, listener);
+        let this = Self::run(quorum, identity.incarnation, network);
         let image = take_seat(&this.quorum, &config).await?;
         let directories = match directories {
             Some(directories) => directories,
@@ -75,7 +74,7 @@ impl Membership {
         Ok((this, directories, image))
     }
 
-    fn run(quorum: Quorum, incarnation: Incarnation, listener: Option<TcpListener>) -> Self {
+    fn run(quorum: Quorum, incarnation: Incarnation, network: Network) -> Self {
         let (running, ended) = oneshot::channel();
         let this = Self {
             quorum: quorum.handle(),
@@ -91,7 +90,7 @@ impl Membership {
             }
         };
         runtime::spawn(async move {
-            quorum.run(listener, publish).await;
+            quorum.run(network, publish).await;
             drop(running);
         });
         this

@@ -6,6 +6,7 @@
 
 mod admission;
 mod adopt;
+mod certificates;
 mod connection;
 mod doorman;
 mod export;
@@ -18,7 +19,6 @@ mod recover;
 mod replies;
 mod resources;
 
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -33,12 +33,14 @@ use self::membership::Membership;
 use self::monitor::{Monitor, Systemd};
 use self::resources::Resources;
 use crate::broker::{Broker, Memory, Node, QuotaLedger};
+use crate::client::Dialer;
 use crate::config::{Config, STANDARD_AUTHORIZER};
 use crate::metadata::Image;
-use crate::quorum::{CommandError, QuorumError};
+use crate::quorum::{CommandError, Network, QuorumError};
 use crate::runtime::{self, Executor};
 use crate::security::audit;
 use crate::security::sasl::KeysError;
+use crate::security::tls::{Keyring, KeyringError};
 use crate::storage::{Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store};
 use crate::types::ShardId;
 
@@ -50,6 +52,8 @@ pub enum ServeError {
     Listener(#[from] listeners::ListenError),
     #[error(transparent)]
     Keys(#[from] KeysError),
+    #[error(transparent)]
+    Tls(#[from] KeyringError),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
@@ -96,10 +100,11 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     if config.authorization.is_enabled {
         audit::start().map_err(|error| ServeError::Host("start a thread", error))?;
     }
+    let keyring = Keyring::load(&config)?;
     let resources = Resources::survey(&config)?;
     let control = Executor::start("control", None)?;
     let listeners = Listeners::bind(&config)?;
-    let for_quorum = listeners::bind_controller(&config)?;
+    let for_quorum = listeners::for_quorum(&config, &keyring)?;
     let http = listeners::bind_http(&config)?;
     let shards = resources.start_shards()?;
     let systemd = Systemd::find(std::env::var_os);
@@ -111,6 +116,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
         shards,
         &listeners,
         for_quorum,
+        keyring,
     ))?;
 
     // Until here a signal simply kills the process, which recovery is built for.
@@ -145,7 +151,8 @@ impl Server {
         control: Executor,
         shards: Vec<Executor>,
         listeners: &Listeners,
-        for_quorum: Option<TcpListener>,
+        for_quorum: Network,
+        keyring: Keyring,
     ) -> Result<Self, ServeError> {
         let locks = DirectoryLock::claim(&config)?;
         let gates = doorman::open_gates(&config)?;
@@ -163,11 +170,14 @@ impl Server {
             throttle: Default::default(),
             quotas: QuotaLedger::new(&config),
             live_config: Arc::new(image.live_config(&config)).into(),
+            dialer: Dialer::along(&config.transport.to_brokers, &keyring),
+            keyring,
             config,
             quorum: membership.quorum.clone(),
             gates,
             shards,
         });
+        certificates::watch(&node).map_err(|error| ServeError::Host("start a thread", error))?;
         let mut run = None;
         if node.config.role.is_broker {
             run = Some(start_shards(&node, resources, &control, &directories, &image).await?);

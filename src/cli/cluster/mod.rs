@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use super::Patience;
 use super::offline::{self, Result};
+use crate::client::Bootstrap;
 use crate::types::NodeId;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -75,8 +76,8 @@ struct Consent {
     json: bool,
 }
 
-pub fn run(args: Args, bootstrap_server: &str) -> Result<()> {
-    let connect = || args.patience.connect(bootstrap_server);
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
+    let connect = || args.patience.connect(bootstrap);
     match &args.action {
         Action::Status(args) => status::run(connect, args),
         Action::Rebalance(options) => moving::rebalance(&mut connect()?, options),

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use super::{PartitionSet, Producer, TransactionRefusal};
-use crate::client::{Batched, Courier};
+use crate::client::{Batched, Courier, Dialer};
 use crate::config::Address;
 use crate::coordinator::CoordinatorError;
 use crate::partition::{EndMarker, EpochRule};
@@ -32,10 +32,10 @@ pub struct Progress {
 }
 
 impl RemoteBroker {
-    pub fn new(address: Address) -> Self {
+    pub fn new(address: Address, dialer: &Dialer) -> Self {
         Self {
-            markers: Courier::new(address.clone()),
-            additions: Courier::new(address),
+            markers: Courier::new(address.clone(), dialer),
+            additions: Courier::new(address, dialer),
         }
     }
 
