@@ -43,13 +43,6 @@ impl Topics {
         &self.image
     }
 
-    pub fn find(&self, key: &TopicKey) -> Result<&TopicEntry, PartitionError> {
-        match key {
-            TopicKey::Name(name) => self.find_by_name(name),
-            TopicKey::Id(id) => self.find_by_id(*id),
-        }
-    }
-
     pub fn find_by_name(&self, name: &str) -> Result<&TopicEntry, PartitionError> {
         let topic = self.image.topic_by_name(name);
         self.find_by_id(topic.ok_or(PartitionError::Unknown)?.id)

@@ -40,6 +40,12 @@ fn on_code(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
             "`corelane topic list` shows the topics, and `corelane topic create NAME` makes one"
         }
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED
+        | ErrorCode::GROUP_AUTHORIZATION_FAILED
+        | ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+            "the broker's log says which right this user lacks, and `corelane acl add` grants it"
+        }
+        ErrorCode::SECURITY_DISABLED => "ACLs need authorizer.class.name in the broker's settings",
         ErrorCode::TOPIC_ALREADY_EXISTS => "`corelane topic alter` changes a topic that exists",
         ErrorCode::INVALID_CONFIG => {
             "`corelane topic describe --all-configs NAME` shows every setting of a topic"

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use clap::value_parser;
 use serde_json::json;
 
+use super::consent::Consent;
 use super::group_report::GroupReport;
 use super::table::{Table, or_dash, printable};
 use super::{Patience, consume, time};
@@ -83,30 +84,6 @@ struct ResetArgs {
     json: bool,
     #[command(flatten)]
     consent: Consent,
-}
-
-#[derive(Debug, clap::Args)]
-struct Consent {
-    /// Do not ask for confirmation
-    #[arg(long, short)]
-    yes: bool,
-}
-
-impl Consent {
-    fn obtain(&self, question: &str) -> Result<()> {
-        if self.yes {
-            return Ok(());
-        } else if !io::stdin().is_terminal() {
-            return Err("nothing was changed: there is no terminal to ask, so add --yes".into());
-        }
-        write!(io::stderr(), "{question} [y/N] ")?;
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        match &*answer.trim().to_ascii_lowercase() {
-            "y" | "yes" => Ok(()),
-            _ => Err("nothing was changed".into()),
-        }
-    }
 }
 
 pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {

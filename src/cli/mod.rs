@@ -1,8 +1,10 @@
 //! The commands: their arguments, output and exit codes.
 
+mod acl;
 mod advice;
 mod bench;
 mod cluster;
+mod consent;
 mod consume;
 mod dump;
 mod find;
@@ -47,6 +49,7 @@ enum Command {
     Group(group::Args),
     Cluster(cluster::Args),
     User(user::Args),
+    Acl(acl::Args),
     Produce(produce::Args),
     Consume(consume::Args),
     Find(find::Args),
@@ -84,6 +87,7 @@ pub fn run() -> ExitCode {
         Command::Group(args) => target.run(group::run, args),
         Command::Cluster(args) => target.run(cluster::run, args),
         Command::User(args) => target.run(user::run, args),
+        Command::Acl(args) => target.run(acl::run, args),
         Command::Produce(args) => target.run(produce::run, args),
         Command::Consume(args) => target.run(consume::run, args),
         Command::Find(args) => target.run(find::run, args),

@@ -5,6 +5,7 @@
 //!
 //! [`Channel`] and [`Courier`] are how nodes talk to each other, and run on an executor.
 
+pub mod acls;
 pub mod admin;
 mod channel;
 mod cluster;

@@ -6,6 +6,7 @@
 //! request. To leave either unused does not compile.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -16,13 +17,13 @@ use crate::metadata::{DELAY_TARGET, Operation, ResourceType, VIEW_SOURCE};
 use crate::partition::PartitionError;
 use crate::protocol::ErrorCode;
 use crate::security::{Authorizer, Caller, Forbidden, Operations, Principal, Resource};
-use crate::types::TopicId;
+use crate::types::{TopicId, TopicName};
 
 const REMEMBERED_TOPICS_MAX: usize = 256;
 
 /// The checks of one request, against the metadata as it is at each of them.
 #[derive(Clone, Copy)]
-pub struct Access<'a>(pub Call<'a>);
+pub struct Access<'a>(pub(super) Call<'a>);
 
 pub struct Whole(());
 
@@ -147,6 +148,10 @@ impl Access<'_> {
         }
     }
 
+    pub fn topics(self) -> Rc<Topics> {
+        self.0.broker.topics()
+    }
+
     /// Of the request.
     pub fn version(self) -> i16 {
         self.0.version
@@ -197,6 +202,8 @@ impl Each {
         name: &str,
         call: Call<'_>,
     ) -> Result<&'t TopicEntry, PartitionError> {
+        // This may be called for each partition, and no longer name can be a topic's.
+        let name = TopicName::clip(name);
         match topics.find_by_name(name) {
             Ok(entry) => self.admit(entry, call),
             Err(_) if self.require(name, call).is_err() => Err(PartitionError::Forbidden),

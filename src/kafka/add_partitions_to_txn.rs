@@ -16,7 +16,7 @@ use crate::protocol::{
 };
 use crate::runtime;
 use crate::security::{Forbidden, Resource};
-use crate::types::PartitionIndex;
+use crate::types::{PartitionIndex, TopicName};
 
 const FIRST_WITH_FENCED: i16 = 2;
 const FIRST_FOR_BROKERS: i16 = 4;
@@ -56,37 +56,41 @@ impl Handler for AddPartitionsToTxnRequest {
     }
 }
 
-/// One topic that may not be written refuses the request, and the others say that it is not them.
+/// One topic that may not be written refuses the whole request.
 fn authorize_client(
     request: &AddPartitionsToTxnRequest,
     access: Access<'_>,
 ) -> Result<Whole, AddPartitionsToTxnResponse> {
     let topics = &request.v3_and_below_topics;
-    let refuse = |code_of: &dyn Fn(&str) -> ErrorCode| {
-        let mut named = PartitionSet::default();
-        for topic in topics {
-            (topic.partitions.iter()).for_each(|&index| named.insert(&topic.name, index));
-        }
-        AddPartitionsToTxnResponse {
-            results_by_topic_v3_and_below: results(&named, |topic, _| code_of(topic)),
-            ..Default::default()
-        }
-    };
     let id = Resource::transactional_id(&request.v3_and_below_transactional_id);
-    let permit = (access.require(Operation::Write, id)).map_err(|it| refuse(&|_| it.into()))?;
+    let permit = access.require(Operation::Write, id);
+    let names = topics.iter().filter(|_| permit.is_ok());
+    let names = names.map(|topic| TopicName::clip(&topic.name));
     let is_refused = |name: &&str| {
         access
             .require(Operation::Write, Resource::topic(name))
             .is_err()
     };
-    let refused = BTreeSet::from_iter(topics.iter().map(|it| it.name.as_str()).filter(is_refused));
-    match refused.is_empty() {
-        true => Ok(permit),
-        false => Err(refuse(&|topic| match refused.contains(topic) {
-            true => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
-            false => ErrorCode::OPERATION_NOT_ATTEMPTED,
-        })),
+    let refused = BTreeSet::from_iter(names.filter(is_refused));
+    let for_all = match permit {
+        Ok(permit) if refused.is_empty() => return Ok(permit),
+        permit => permit.err().map(ErrorCode::from),
+    };
+    let mut named = PartitionSet::default();
+    for topic in topics {
+        (topic.partitions.iter()).for_each(|&index| named.insert(&topic.name, index));
     }
+    let existing = named.existing_in(access.topics().image());
+    let code_of = |topic: &str, index| match for_all {
+        Some(code) => code,
+        None if refused.contains(TopicName::clip(topic)) => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+        None if existing.contains(topic, index) => ErrorCode::OPERATION_NOT_ATTEMPTED,
+        None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    };
+    Err(AddPartitionsToTxnResponse {
+        results_by_topic_v3_and_below: results(&named, code_of),
+        ..Default::default()
+    })
 }
 
 async fn add(request: AddPartitionsToTxnTransaction, call: Call<'_>) -> AddPartitionsToTxnResult {

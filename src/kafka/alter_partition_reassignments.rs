@@ -17,6 +17,11 @@ impl Handler for AlterPartitionReassignmentsRequest {
         let refuse = |forbidden: Forbidden| AlterPartitionReassignmentsResponse {
             error_code: forbidden.into(),
             error_message: Some(forbidden.to_string()),
+            responses: Vec::from_iter(
+                self.topics
+                    .drain(..)
+                    .map(|topic| report(topic, std::iter::repeat_with(|| Err(forbidden.into())))),
+            ),
             ..Default::default()
         };
         access.cluster(Operation::Alter).map_err(refuse)

@@ -18,7 +18,7 @@ impl Handler for DescribeUserScramCredentialsRequest {
     fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
         access.cluster(Operation::Describe).map_err(|forbidden| {
             let asked = self.users.take().into_iter().flatten();
-            let results = asked.map(|user| described(user.name, Err(forbidden.into())));
+            let results = asked.map(|_| described(String::new(), Err(forbidden.into())));
             DescribeUserScramCredentialsResponse {
                 error_code: forbidden.into(),
                 error_message: Some(forbidden.to_string()),

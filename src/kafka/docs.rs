@@ -28,6 +28,17 @@ fn regenerated(page: &str) -> String {
 }
 
 #[test]
+fn the_page_about_acls_says_what_each_request_needs() {
+    let (_, table) =
+        (include_str!("../../docs/acls.md").split_once("| request | needs |")).unwrap();
+    let rows = table.lines().filter_map(|row| row.split('|').nth(1));
+    let listed = Vec::from_iter(rows.flat_map(|cell| cell.split(',')).map(str::trim));
+    for name in super::advertised().iter().map(|range| name(range.api_key)) {
+        assert!(listed.contains(&name.as_str()), "docs/acls.md lacks {name}");
+    }
+}
+
+#[test]
 fn the_page_lists_what_is_advertised() {
     let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/compatibility.md");
     let page = std::fs::read_to_string(&path).unwrap();

@@ -22,6 +22,7 @@ impl Handler for JoinGroupRequest {
     fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
         let refuse = |forbidden: Forbidden| JoinGroupResponse {
             error_code: forbidden.into(),
+            protocol_name: None,
             ..Default::default()
         };
         access

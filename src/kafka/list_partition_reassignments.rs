@@ -19,6 +19,12 @@ impl Handler for ListPartitionReassignmentsRequest {
         let refuse = |forbidden: Forbidden| ListPartitionReassignmentsResponse {
             error_code: forbidden.into(),
             error_message: Some(forbidden.to_string()),
+            topics: Vec::from_iter(
+                self.topics
+                    .iter()
+                    .flatten()
+                    .map(|it| blank(&it.name, &it.partition_indexes)),
+            ),
             ..Default::default()
         };
         access.cluster(Operation::Describe).map_err(refuse)
@@ -47,6 +53,18 @@ impl Handler for ListPartitionReassignmentsRequest {
             topics: image.topics().filter_map(|it| moves_of(it)).collect(),
             ..Default::default()
         })
+    }
+}
+
+/// A refusal repeats what was asked, as Kafka's does.
+fn blank(name: &str, indexes: &[PartitionIndex]) -> TopicReassignment {
+    let blank = |&partition_index| PartitionReassignment {
+        partition_index,
+        ..Default::default()
+    };
+    TopicReassignment {
+        name: name.into(),
+        partitions: indexes.iter().map(blank).collect(),
     }
 }
 

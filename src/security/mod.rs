@@ -4,6 +4,10 @@
 
 pub mod audit;
 mod authorizer;
+#[cfg(test)]
+mod authorizer_tests;
+#[cfg(feature = "microbenchmarks")]
+mod microbenchmarks;
 mod principal;
 pub mod sasl;
 pub mod tls;

@@ -38,7 +38,7 @@ fn with_headers(value: &str, headers: &[(&str, &str)], change: impl Fn(&mut Reco
     })
 }
 
-fn after(value: &str, ms: i64) -> Bytes {
+pub fn after(value: &str, ms: i64) -> Bytes {
     with_headers(value, &[("deliver-after", &ms.to_string())], |_| {})
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use kafka_protocol::records::Compression;
 use rustix::fs::{FlockOperation, fcntl_lock};
 
+use crate::acls::AUTHORIZER;
 use crate::support::batches::{batch, custom};
 use crate::support::files::{placed, put, read_from, run};
 use crate::support::requests::{self, EARLIEST};
@@ -146,6 +147,38 @@ fn settings_come_from_the_topic_the_broker_the_cluster_and_the_file() {
     assert_mentions(
         &run(&arguments, &broker.data(), 0),
         &[topic, "vendor.feature", "1 ACLs"],
+    );
+}
+
+#[test]
+fn acls_are_taken_over_and_must_be_enforced() {
+    let acl = |id, host| {
+        let (name, user) = (string("t"), string("User:ANONYMOUS"));
+        record(
+            18,
+            &[&[id; 16], &[2], &name, &[3], &user, &string(host), &[3, 3]],
+        )
+    };
+    let unfit = kafka(&[acl(1, "not/a/subnet")]);
+    assert_mentions(
+        &run(&IMPORT, &unfit.data(), 1),
+        &["not/a/subnet", "kafka-acls"],
+    );
+
+    let mut broker = kafka(&[acl(1, "*"), acl(2, "not/a/subnet"), record(19, &[&[2; 16]])]);
+    assert_mentions(
+        &run(&IMPORT, &broker.data(), 0),
+        &["1 ACLs are taken over", AUTHORIZER],
+    );
+    assert_mentions(&broker.refusal(), &["has 1 ACLs"]);
+    broker.set(AUTHORIZER);
+    broker.start();
+    let mut client = broker.connect();
+    assert_eq!(read_from(&mut client, "t", 0, 1), "1=kept");
+    let refused = kafka_protocol::ResponseError::TopicAuthorizationFailed.code();
+    assert_eq!(
+        client.try_produce("t", 0, batch(&["new"])).error_code,
+        refused
     );
 }
 

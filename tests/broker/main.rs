@@ -4,6 +4,7 @@
 //! own code. Where Kafka has an answer, the tests expect that of Kafka 4.4, except for the
 //! differences in `docs/compatibility.md`.
 
+mod acls;
 mod adoption;
 mod cleanup;
 mod cluster_command;

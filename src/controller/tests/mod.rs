@@ -1,5 +1,6 @@
 //! Commands against a small cluster, each with the error code that Kafka answers it with.
 
+mod acls;
 mod replicas;
 
 use fastrand::Rng;

@@ -40,7 +40,7 @@ class Session:
         self.plan = plan
         self.random = random.Random(f"{plan.name} {plan.seed}")
         self.transcript = Transcript()
-        self._address = address
+        self.address = address
         self._connections: dict[str, Connection] = {}
         self._decks: dict[str, list[int]] = {}
         self._topic_ids: dict[str, uuid.UUID] = {}
@@ -69,7 +69,7 @@ class Session:
         self, api: str, version: int | None = None, client: str = "main", **fields: Any
     ) -> Sent:
         if client not in self._connections:
-            self._connections[client] = Connection(self._address, client)
+            self._connections[client] = Connection(self.address, client)
         version = self.version(api) if version is None else version
         return self._connections[client].send(api, version, fields)
 
