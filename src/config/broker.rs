@@ -379,6 +379,7 @@ impl Config {
         let node_id = super::table::parse_accepted(&NODE_ID, Some(node_id));
         let (role, listeners) = node.role(node_id, &host_name, &given)?;
         let logins = logins::read(&given, listeners.iter().chain(&role.controller_listener))?;
+        warnings.extend(logins::warn_if_unused(&given, &logins));
         let topic_defaults = TopicDefaults::read(&given)?;
         let transport = Transport::read(&given, &node, &role, &listeners, &mut warnings)?;
         let described = Description::of_broker(&given, &topic_defaults, &transport);

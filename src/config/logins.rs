@@ -9,8 +9,11 @@ use super::jaas::{self, Options};
 use super::secret::SECRET;
 use super::syntax::{Flag, INT_MAX, LONG_MAX, List, Optional, Parsed, Required, TEXT, Whole};
 use super::table::{Setting, settings};
-use super::{ConfigError, Listener, ListenerSettings, Location, Mechanism, ScramHash, Secret};
+use super::{
+    ConfigError, Listener, ListenerSettings, Location, Mechanism, ScramHash, Secret, Warning,
+};
 
+const MECHANISMS: &str = "sasl.enabled.mechanisms";
 const SCRAM_USERS: &str = "sasl.scram.users";
 const KEYS_URL: &str = "sasl.oauthbearer.jwks.endpoint.url";
 const URL: Optional<Parsed<Location>> = Optional(Parsed(Location::parse, Location::EXPECTED));
@@ -154,6 +157,17 @@ pub(super) fn read<'a>(
     (with_sasl.map(|it| Ok((it.name.clone(), Logins::read(given, &it.name)?)))).collect()
 }
 
+/// Whoever has named mechanisms expects that clients must log in.
+pub(super) fn warn_if_unused(given: &Given, logins: &BTreeMap<String, Logins>) -> Option<Warning> {
+    let is_unused = logins.is_empty() && given.get(MECHANISMS).is_some_and(|it| !it.is_empty());
+    is_unused.then(|| {
+        given.note(
+            MECHANISMS,
+            "has no effect: no listener of this node uses SASL",
+        )
+    })
+}
+
 impl Logins {
     fn read(given: &Given, listener: &str) -> Result<Self, ConfigError> {
         let own = ListenerSettings::new(given, listener);
@@ -161,7 +175,7 @@ impl Logins {
         let common = Common::read(|setting| own.text_of(setting));
         if common.mechanisms.is_empty() {
             let problem = format!("the listener {listener} needs {}", Mechanism::EXPECTED);
-            return Err(own.bad_value("sasl.enabled.mechanisms", problem));
+            return Err(own.bad_value(MECHANISMS, problem));
         }
         let offer = |&mechanism| Offer::read(&own.for_mechanism(mechanism), mechanism);
         Ok(Self {

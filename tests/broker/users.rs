@@ -15,6 +15,7 @@ use kafka_protocol::messages::{
     AlterUserScramCredentialsRequest, DescribeConfigsRequest, DescribeUserScramCredentialsRequest,
 };
 
+use crate::support::cluster::Cluster;
 use crate::support::login::salted;
 use crate::support::requests::text;
 use crate::support::{Broker, Client, OK, assert_mentions, corelane};
@@ -129,6 +130,30 @@ fn each_user_of_a_request_is_decided_alone_and_survives_a_crash() {
 }
 
 #[test]
+fn a_user_made_at_any_node_logs_in_at_one_that_joins_later() {
+    let mut cluster = Cluster::running(&["metadata.log.max.record.bytes.between.snapshots=1"]);
+    for (id, name) in [(1, "a"), (2, "b"), (3, "c")] {
+        assert_eq!(
+            alter(
+                &mut cluster.node(id).connect(),
+                &[],
+                &[upsertion(name, name)]
+            ),
+            [OK]
+        );
+    }
+    assert_eq!(alter(&mut cluster.node(1).connect(), &["b"], &[]), [OK]);
+    let mut late = cluster.fresh_node(4, "broker");
+    late.set("listeners=PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0");
+    late.set("sasl.enabled.mechanisms=SCRAM-SHA-256");
+    late.start();
+    assert_eq!(
+        ["a", "b", "c"].map(|name| can_log_in(&late, name, name)),
+        [true, false, true]
+    );
+}
+
+#[test]
 fn the_command_creates_changes_lists_and_deletes() {
     let broker = Broker::with_logins(&[]);
     let run = |line, input| user(&broker, line, input);
@@ -161,6 +186,10 @@ fn no_secret_is_described_logged_exported_or_dumped() {
     let mut broker = Broker::with_logins(&[
         "sasl.jaas.config=PlainLoginModule required username=a password=hush;",
         "sasl.oauthbearer.client.credentials.client.secret=hush",
+        "ssl.keystore.password=hush",
+        "ssl.key.password=hush",
+        "ssl.truststore.password=hush",
+        "listener.name.sasl_plaintext.ssl.keystore.key=hush",
     ]);
     broker.stop();
     broker.export("CORELANE_LOG", "trace");

@@ -7,10 +7,16 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import (
+    AdminClient,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialDeletion,
+    UserScramCredentialUpsertion,
+)
 
 from harness import corpus
-from harness.brokers import Broker, BrokerError, Corelane, Kafka
+from harness.brokers import HOST, Broker, BrokerError, Corelane, Kafka, free_port
 from harness.clients import CONFLUENT, CONSUMER, EAGER, FRANZ_GO, JAVA, SILENCE_TIMEOUT_S
 from harness.cluster import QUICK_COORDINATORS, Cluster
 from harness.contract import Partition, Record
@@ -18,6 +24,7 @@ from harness.groups import Group, committed_offsets
 from harness.readers import CommittedReader
 
 PLAIN_TOPICS = ("compacted", "forever", "trimmed")
+SHA_512 = ScramMechanism.SCRAM_SHA_512
 
 pytestmark = pytest.mark.one_node(reason="only a single node's directory can be imported")
 
@@ -83,6 +90,14 @@ def fill(cluster: Cluster) -> corpus.Written:
     return written
 
 
+def add_users(kafka: Broker) -> None:
+    """Leaves ann, whose password is her name."""
+    admin, info = AdminClient(client_settings(kafka)), ScramCredentialInfo(SHA_512, 5000)
+    changes = [UserScramCredentialUpsertion(user, info, user.encode()) for user in ("ann", "bob")]
+    for change in [*changes, UserScramCredentialDeletion("bob", SHA_512)]:
+        admin.alter_user_scram_credentials([change])[change.user].result()
+
+
 def test_kafkas_directory_is_taken_over(request, tmp_path):
     if request.config.getoption("broker") != Corelane.name:
         pytest.skip("runs both brokers")
@@ -94,6 +109,7 @@ def test_kafkas_directory_is_taken_over(request, tmp_path):
     }
     with Kafka(tmp_path, settings) as kafka, closing(Cluster(kafka)) as cluster:
         written = fill(cluster)
+        add_users(kafka)
         before = {topic: read(kafka, topic) for topic in PLAIN_TOPICS}
         assert "Kafka has locked it" in corelane("import-kafka", "--yes", kafka.data, status=1)
 
@@ -106,8 +122,17 @@ def test_kafkas_directory_is_taken_over(request, tmp_path):
     assert "forever partitions=1 retention.ms=-1\n" in said
     assert "trimmed partitions=1 retention.ms=3600000000\n" in said
     assert "compacted partitions=1 cleanup.policy=compact" in said
+    assert "1 SCRAM users are taken over" in said
 
-    with Corelane(tmp_path, {"node.id": "1"}) as broker, closing(Cluster(broker)) as cluster:
+    broker = Corelane(tmp_path, {"node.id": "1", "sasl.enabled.mechanisms": "SCRAM-SHA-512"})
+    for_users = f"{HOST}:{free_port(other_than=broker.port)}"
+    broker.settings["listeners"] = f"PLAINTEXT://{broker.address},SASL_PLAINTEXT://{for_users}"
+    with broker, closing(Cluster(broker)) as cluster:
+        login = {"sasl.mechanism": "SCRAM-SHA-512", "sasl.username": "ann", "sasl.password": "ann"}
+        ann = AdminClient(
+            {"bootstrap.servers": for_users, "security.protocol": "SASL_PLAINTEXT", **login}
+        )
+        assert list(ann.describe_user_scram_credentials().result()) == ["ann"]
         corpus.check_read(cluster[CONFLUENT], written)
         assert {topic: read(broker, topic) for topic in PLAIN_TOPICS} == before
         cluster.await_end_offsets("deleted", [])

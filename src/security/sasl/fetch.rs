@@ -8,20 +8,15 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::http::Response;
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use crate::config::Account;
+use crate::security::tls;
 use crate::types::MIB;
 
 const BYTES_MAX: u64 = MIB as u64;
 const PATIENCE: Duration = Duration::from_secs(10);
-/// Where distributions keep the authorities that the host trusts.
-const BUNDLES: [&str; 3] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/cert.pem",
-];
 
 pub fn read(path: &Path) -> Result<String, String> {
     text_of(File::open(path).map_err(|error| error.to_string())?)
@@ -65,16 +60,8 @@ fn agent() -> Agent {
 }
 
 fn authorities() -> RootCerts {
-    let bundle = match std::env::var_os("SSL_CERT_FILE") {
-        Some(path) => std::fs::read(path).ok(),
-        None => BUNDLES.iter().find_map(|path| std::fs::read(path).ok()),
-    };
-    let bundle = bundle.unwrap_or_default();
-    let certificates = ureq::tls::parse_pem(&bundle).filter_map(|item| match item {
-        Ok(PemItem::Certificate(certificate)) => Some(certificate),
-        _ => None,
-    });
-    RootCerts::new_with_certs(&Vec::from_iter(certificates))
+    let trusted = tls::trusted_by_host().into_iter();
+    RootCerts::from(trusted.map(|it| Certificate::from_der(&it).to_owned()))
 }
 
 fn body_of(response: Result<Response<Body>, ureq::Error>) -> Result<String, String> {

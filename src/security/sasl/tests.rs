@@ -460,3 +460,13 @@ fn settings_that_cannot_work_stop_the_start_without_showing_a_secret() {
         );
     }
 }
+
+#[test]
+fn mechanisms_that_no_listener_uses_get_a_warning() {
+    let (_, warnings) = Config::load(None, &["sasl.enabled.mechanisms=PLAIN".into()]).unwrap();
+    assert!(
+        warnings[0]
+            .to_string()
+            .contains("no listener of this node uses SASL")
+    );
+}

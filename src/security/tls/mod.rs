@@ -24,6 +24,7 @@ use rustls::{CertificateError, InvalidMessage};
 use self::context::{Context, Ends};
 pub use self::keyring::{Keyring, KeyringError};
 use self::sources::Sources;
+pub(super) use self::sources::trusted_by_host;
 use super::Principal;
 use crate::config::{PrincipalRules, Stores, TlsConfig};
 use crate::metrics::{self, Counter};

@@ -12,6 +12,7 @@ import struct
 import uuid
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -232,6 +233,8 @@ class Connection:
     def _read(self, length: int) -> bytes:
         assert self._socket is not None
         content = b""
-        while len(content) < length and (more := self._socket.recv(length - len(content))):
-            content += more
+        # A broker that closes with a request unread resets the connection.
+        with suppress(ConnectionResetError):
+            while len(content) < length and (more := self._socket.recv(length - len(content))):
+                content += more
         return content

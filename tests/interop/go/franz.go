@@ -17,6 +17,7 @@ var franzDriver = driver{
 	operations: map[string]func(request) error{
 		"produce":              franzProduce,
 		"produce_idempotently": franzProduceIdempotently,
+		"produce_as":           franzProduceAs,
 		"consume":              franzConsume,
 		"offset":               franzOffset,
 		"create":               franzCreate,

@@ -158,6 +158,13 @@ class Driver:
         )
         return ((line["index"], line["offset"]) for line in lines)
 
+    def produce_as(
+        self, mechanism: str, user: str, secret: str, topic: str, records: Sequence[Record]
+    ) -> None:
+        """Logs in with a password or a token first. Only franz-go's has this."""
+        login = {"mechanism": mechanism, "user": user, "secret": secret}
+        self._call("produce_as", topic, records=records, settings=login)
+
     def consume(
         self, topic: str, partitions: int, count: int, group: str | None = None, wait_ms: int = 250
     ) -> Iterator[Record]:
