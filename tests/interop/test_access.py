@@ -9,7 +9,7 @@ from differential.pair import started
 from differential.wire import api_names
 from harness.brokers import BROKERS, Kafka
 from harness.clients import JAVA, Driver
-from secured import scenarios, walk
+from secured import logins, scenarios, walk
 from secured.brokers import secured
 from secured.requests import CASES
 from secured.rights import replace_acls
@@ -52,6 +52,16 @@ def test_random_acls_act_as_in_kafka(pair, name, seed):
 @pytest.mark.parametrize("name", ["revoke", "create_by_asking", "subscribe_by_pattern"])
 def test_rights_reach_as_far_as_in_kafka(pair, name):
     pair.compare(name, 0, getattr(scenarios, name))
+
+
+@pytest.mark.parametrize("name", ["walk_as_a_stranger", "converse", "renew"])
+def test_logins_go_as_in_kafka(pair, name):
+    pair.compare(name, 0, getattr(logins, name))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_scram_users_are_managed_as_in_kafka(pair, seed):
+    pair.compare("users", seed, logins.manage_users)
 
 
 def test_kafka_acls_manages_them(pair):

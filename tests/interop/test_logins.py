@@ -13,7 +13,7 @@ from kafka import KafkaProducer
 from kafka.protocol.sasl import SaslBytesRequest
 
 from differential.wire import Connection
-from harness.brokers import BROKERS, HOST, Corelane, Kafka, free_port
+from harness.brokers import BROKERS, HOST, Corelane, Kafka, free_ports
 from harness.clients import FRANZ_GO, JAVA, SILENCE_TIMEOUT_S, Driver
 from harness.cluster import Cluster, wait_for
 from harness.contract import ClientError, Record
@@ -109,10 +109,7 @@ def site(request, tmp_path_factory, issuer):
     directory = tmp_path_factory.mktemp("logins")
     settings = listener_settings("users", issuer) | listener_settings("brief", issuer)
     broker = BROKERS[request.config.getoption("broker")](directory, settings)
-    ports = {broker.port}
-    while len(ports) < 4:
-        ports.add(free_port())
-    users, brief, controller = (f"{HOST}:{port}" for port in ports - {broker.port})
+    users, brief, controller = (f"{HOST}:{port}" for port in free_ports(3, broker.port))
     broker.settings |= {
         "listeners": f"PLAINTEXT://{broker.address},USERS://{users},BRIEF://{brief}",
         "listener.security.protocol.map": (

@@ -20,14 +20,16 @@ const FAILURE_MEMORY: Duration = Duration::from_secs(1);
 /// `n,,` in base64: no channel binding, and no other name to act under.
 const NO_BINDING: &str = "biws";
 
+/// The salt and the iterations that a password is stretched with.
+type Recipe = (Vec<u8>, u32);
+
 /// Who a command or a node is to brokers. Its clones share what a login has to fetch or compute.
 #[derive(Clone)]
 pub struct Identity(Arc<Shared>);
 
 struct Shared {
     credentials: Credentials,
-    /// With the salt and the iterations that they are for.
-    keys: Mutex<Option<((Vec<u8>, u32), Keys)>>,
+    keys: Mutex<Option<(Recipe, Keys)>>,
     /// With the time until which it is used.
     token: Mutex<Option<(Instant, Result<Secret, LoginError>)>>,
 }
@@ -84,7 +86,7 @@ impl Identity {
         Login { identity, state }
     }
 
-    fn keys(&self, hash: ScramHash, password: &Secret, recipe: (Vec<u8>, u32)) -> Keys {
+    fn keys(&self, hash: ScramHash, password: &Secret, recipe: Recipe) -> Keys {
         let mut last = self.0.keys.lock().expect("a panic ends the process");
         last.take_if(|(known, _)| *known != recipe);
         let (_, keys) = last.get_or_insert_with(|| {
@@ -182,8 +184,8 @@ impl Login {
     }
 }
 
-/// Both nonces, and the salt with the iterations.
-fn read_challenge<'a>(reply: &'a str, own_nonce: &str) -> Option<(&'a str, (Vec<u8>, u32))> {
+/// Gives both nonces too.
+fn read_challenge<'a>(reply: &'a str, own_nonce: &str) -> Option<(&'a str, Recipe)> {
     let [nonces, salt, iterations] = scram::attributes(reply, ["r=", "s=", "i="])?;
     let (salt, iterations) = (BASE64_STANDARD.decode(salt).ok()?, iterations.parse().ok()?);
     let is_sound = nonces.starts_with(own_nonce) && scram::ITERATIONS.contains(&iterations);

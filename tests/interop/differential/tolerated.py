@@ -3,6 +3,7 @@
 from differential.compare import ABSENT, Difference, Tolerance
 
 INVALID_TIMESTAMP, INVALID_RECORD = 32, 87
+RESOURCE_NOT_FOUND, DUPLICATE_RESOURCE, UNACCEPTABLE_CREDENTIAL = 91, 92, 93
 FROM_ALL_BROKERS, FROM_FILE, FROM_DEFAULT = 3, 4, 5
 
 
@@ -58,6 +59,14 @@ TOLERATED = [
         "A default for topics that has several names",
         r".*Configs\[retention\.ms\]\.ConfigSource",
         lambda it: it.values == (FROM_DEFAULT, FROM_FILE),
+    ),
+    Tolerance(
+        "A user named twice in AlterUserScramCredentials",
+        r"AlterUserScramCredentials .*\.ErrorCode",
+        lambda it: (
+            it.values[0] in (RESOURCE_NOT_FOUND, UNACCEPTABLE_CREDENTIAL)
+            and it.values[1] == DUPLICATE_RESOURCE
+        ),
     ),
     Tolerance(
         "`last_timestamp` in DescribeProducers",

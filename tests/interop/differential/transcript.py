@@ -21,6 +21,7 @@ Fields = dict[str, object]
 IDENTITIES = (
     *("Name", "Topic", "TopicId", "PartitionIndex", "Partition", "Index", "Key", "GroupId"),
     *("MemberId", "TransactionalId", "ResourceName", "ResourceType", "ProducerId", "ApiKey"),
+    *("User", "Mechanism"),
 )
 ORDERED = ("Synonyms", "Records", "AbortedTransactions")
 PRODUCER_IDS = ("ProducerId", "V3AndBelowProducerId", "ProducerIdFilters")

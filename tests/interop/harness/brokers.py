@@ -274,6 +274,13 @@ def free_port(other_than: int | None = None) -> int:
             return port
 
 
+def free_ports(count: int, other_than: int) -> list[int]:
+    ports: set[int] = set()
+    while len(ports) < count:
+        ports.add(free_port(other_than))
+    return list(ports)
+
+
 def _answers_api_versions(port: int) -> bool:
     api_key, version, correlation_id, null_client_id = 18, 0, 1, -1
     request = struct.pack(">hhih", api_key, version, correlation_id, null_client_id)
