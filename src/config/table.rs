@@ -66,6 +66,7 @@ macro_rules! settings {
         }
 
         impl $struct {
+            #[allow(clippy::too_many_arguments, reason = "one for each field after `with`")]
             pub(super) fn read<'a>(
                 text_of: impl Fn(&$crate::config::table::Setting) -> Option<&'a str>,
                 $($($other: $other_type,)+)?

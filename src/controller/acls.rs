@@ -32,7 +32,7 @@ impl Command for CreateAcls {
         let (mut acls, mut records) = (context.image.acls().clone(), Vec::new());
         let create = |acl: Arc<Acl>| {
             let is_new = admit(&mut acls, &acl)?;
-            records.extend(is_new.then(|| Record::Acl(acl)));
+            records.extend(is_new.then_some(Record::Acl(acl)));
             Ok(is_new)
         };
         let reply = self.acls.into_iter().map(create).collect();

@@ -5,6 +5,7 @@
 
 // A handler that ignores its permit would skip the checks that it has declared.
 #![deny(unused_variables)]
+#![allow(clippy::result_large_err, reason = "a refusal is a part of the answer")]
 
 mod access;
 mod acls;

@@ -38,6 +38,15 @@ SCENARIOS = {
 }
 FIRST_SEED = int(os.environ.get("CORELANE_SEED", "0"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CORELANE_SEEDS", "1")))
+# These are compared by `test_access.py`, whose brokers have logins.
+WALKED = {
+    "AlterClientQuotas",
+    "AlterUserScramCredentials",
+    "DescribeClientQuotas",
+    "DescribeUserScramCredentials",
+    "SaslAuthenticate",
+    "SaslHandshake",
+}
 
 # Nothing may happen because time has passed.
 SETTINGS = {
@@ -74,7 +83,8 @@ def test_every_version_that_both_serve_was_compared(pair):
     if len(pair.passed) < len(SCENARIOS) * len(SEEDS) or not pair.tolerated:
         pytest.skip("needs every scenario to have passed, against Corelane")
     served = {(api, version) for api, versions in pair.versions.items() for version in versions}
-    assert sorted(served - pair.sent) == []
+    missing = {(api, version) for api, version in served - pair.sent if api not in WALKED}
+    assert sorted(missing) == []
 
 
 def test_each_tolerated_difference_is_documented():
