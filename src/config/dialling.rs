@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use super::credentials::JAAS;
 use super::given::Given;
 use super::node::Node;
 use super::syntax::{Optional, Parsed};
 use super::table::settings;
 use super::{
     ConfigError, Credentials, Listener, ListenerSettings, Mechanism, Role, SecurityProtocol,
-    TlsConfig, Warning, foreign, per_listener, tls,
+    TlsConfig, Warning, foreign, logins, per_listener, tls,
 };
 
 const MECHANISM: Optional<Parsed<Mechanism>> =
@@ -91,9 +90,8 @@ impl Transport {
             brokers,
             controllers,
         } = Mechanisms::read(|setting| given.text_of(setting));
-        if for_quorum.is_some_and(|name| protocol_of(name).has_sasl()) {
-            let problem = "the quorum's listener cannot have SASL yet";
-            return Err(given.bad_value("controller.listener.names", problem));
+        if let Some(own) = (role.controller_listener.as_ref()).filter(|it| it.protocol.has_sasl()) {
+            logins::check_for_quorum(given, &own.name, controllers)?;
         }
         let for_quorum = for_quorum.map_or("", String::as_str);
         Ok(Self {
@@ -112,17 +110,11 @@ fn node_login(
 ) -> Result<Credentials, ConfigError> {
     let problem = format!("must be set, since nodes log in to each other on {listener}");
     let mechanism = mechanism.ok_or_else(|| given.bad_secret(setting, problem))?;
-    let own = ListenerSettings::new(given, listener);
-    let key_of = |name: &str| {
-        let key = format!("{}.{name}", mechanism.name().to_ascii_lowercase());
-        let key = per_listener::key(listener, &key);
-        match name == JAAS || given.get(&key).is_some() {
-            true => key,
-            false => own.key_of(name),
-        }
-    };
-    Credentials::read(mechanism, |name| given.get(&key_of(name)))
-        .map_err(|invalid| given.bad_secret(&key_of(invalid.name), invalid.problem))
+    let own = ListenerSettings::new(given, listener).for_mechanism(mechanism);
+    Credentials::read(mechanism, |name| own.get(name)).map_err(|it| match own.get(it.name) {
+        Some(_) => own.bad_secret(it.name, it.problem),
+        None => own.lacks(it.name, "for this node to log in to the others"),
+    })
 }
 
 impl CommandConfig {

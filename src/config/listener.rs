@@ -187,15 +187,10 @@ fn check_bound(bound: &[NamedAddress], node: &Node) -> Result<(), String> {
         {
             return Err(format!("{} and {name} cannot share a port", other.name));
         }
-        let Some(protocol) = node.protocol_of(name) else {
+        if node.protocol_of(name).is_none() {
             return Err(format!(
                 "{name} has no protocol; add one, such as {name}:{PLAINTEXT}, to \
                  listener.security.protocol.map"
-            ));
-        };
-        if protocol.has_sasl() && node.controller_listener_names.contains(name) {
-            return Err(format!(
-                "{name} needs SASL, which the quorum does not have yet"
             ));
         }
     }

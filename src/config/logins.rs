@@ -168,6 +168,28 @@ pub(super) fn warn_if_unused(given: &Given, logins: &BTreeMap<String, Logins>) -
     })
 }
 
+/// The quorum's listener never sees the metadata's users. So it needs SCRAM users of its own, and would
+/// go on taking the password of a first user long after that has been changed.
+pub(super) fn check_for_quorum(
+    given: &Given,
+    listener: &str,
+    of_nodes: Option<Mechanism>,
+) -> Result<(), ConfigError> {
+    let own = ListenerSettings::new(given, listener);
+    let offered = Common::read(|setting| own.text_of(setting)).mechanisms;
+    for mechanism in offered
+        .into_iter()
+        .filter(|it| matches!(it, Mechanism::Scram(_)))
+    {
+        let users = own.for_mechanism(mechanism);
+        let would_count = users.get(SCRAM_USERS).is_some() || of_nodes == Some(mechanism);
+        if would_count && users.key_of(SCRAM_USERS) == SCRAM_USERS {
+            return Err(own.lacks(SCRAM_USERS, "with the users that nodes log in as"));
+        }
+    }
+    Ok(())
+}
+
 impl Logins {
     fn read(given: &Given, listener: &str) -> Result<Self, ConfigError> {
         let own = ListenerSettings::new(given, listener);

@@ -41,9 +41,7 @@ pub use authorization::{Authorization, STANDARD_AUTHORIZER};
 pub use broker::Config;
 pub use connections::ConnectionLimits;
 pub use consumer::{Assignor, MigrationPolicy};
-pub use credentials::{
-    Account, Credentials, InvalidCredentials, Location, Mechanism, ScramHash, TokenSource,
-};
+pub use credentials::{Account, Credentials, Location, Mechanism, ScramHash, TokenSource};
 pub use describe::Description;
 pub use dialling::{CommandConfig, Route, Transport};
 pub use error::{ConfigError, Warning};

@@ -273,6 +273,17 @@ impl Session {
         self.broker.node.gates.get(&*self.listener)
     }
 
+    /// Whether requests that are ours alone, and only for brokers, can be meant for this connection.
+    fn check_serves_peers(&self) -> Result<(), &'static str> {
+        if *self.listener != self.broker.config().role.peer_listener {
+            Err("this is not the listener that inter.broker.listener.name names")
+        } else if self.broker.newest_image().members().len() < 2 {
+            Err("this node is the only one of its cluster")
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn listener(&self) -> &str {
         &self.listener
     }
@@ -328,8 +339,8 @@ impl Request {
         let topics = session.broker.topics();
         let authorizer = Authorizer::new(&node.config, topics.image());
         Err(Hangup::Stranger(
-            if *session.listener != node.config.role.peer_listener {
-                "this is not the listener that inter.broker.listener.name names"
+            if let Err(cause) = session.check_serves_peers() {
+                cause
             } else if (authorizer.require_node(&session.caller(), &ApiKey::REPLICATE)).is_err() {
                 "its user is not allowed ClusterAction on the cluster"
             } else if request.cluster_id != node.cluster_id {
@@ -349,9 +360,7 @@ impl Request {
     }
 
     pub async fn serve(self, session: &Session) -> Result<Reply, Hangup> {
-        if self.frame.header.api_key == ApiKey::DELIVER
-            && *session.listener == session.broker.config().role.peer_listener
-        {
+        if self.frame.header.api_key == ApiKey::DELIVER && session.check_serves_peers().is_ok() {
             return Box::pin(serve::<DeliverRequest>(self, session)).await;
         }
         match api_versions::answer_if_too_new(&self.frame.header) {

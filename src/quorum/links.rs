@@ -11,6 +11,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use futures_channel::oneshot;
 use futures_lite::future::or;
 use slab::Slab;
 
@@ -20,7 +21,7 @@ use super::participant::Destination;
 use crate::client::{Channel, Dialer, Stream, Terms};
 use crate::config::Address;
 use crate::runtime::net::Acceptor;
-use crate::runtime::sync::{Budget, Event, Latch, Share};
+use crate::runtime::sync::{Event, Latch};
 use crate::runtime::{self, time};
 use crate::types::{Incarnation, MIB};
 
@@ -38,7 +39,8 @@ const ROUTE_PATIENCE: Duration = Duration::from_secs(1);
 /// Further messages for a connection are dropped, which the quorum is built to bear.
 const QUEUE_MAX: usize = 4096;
 const LINKS_MAX: usize = 256;
-/// Connections that have yet to prove themselves, and the time that each has for it.
+/// Connections that have yet to prove themselves. A further one displaces the oldest, so that silent
+/// ones cannot keep the nodes out.
 const STRANGERS_MAX: usize = 64;
 const ENTRY_PATIENCE: Duration = Duration::from_secs(5);
 /// A refusal lasts until somebody mends it, and each attempt costs both sides a handshake.
@@ -89,16 +91,18 @@ impl Links {
 
     pub fn listen(self: &Rc<Self>, listener: TcpListener, gate: Gate) {
         let acceptor = Acceptor::new(listener).unwrap_or_else(|error| runtime::halt(error));
-        let (gate, strangers) = (Rc::new(gate), Budget::new(STRANGERS_MAX));
+        let (gate, mut strangers) = (Rc::new(gate), VecDeque::<oneshot::Sender<()>>::new());
         self.spawn(async move |this| {
             loop {
-                strangers.until(|| strangers.available() > 0).await;
                 match acceptor.accept().await {
                     Ok(_) if this.open.borrow().len() >= LINKS_MAX => {}
                     Ok((stream, from)) => {
-                        let (gate, place) = (gate.clone(), strangers.charge(1));
+                        strangers.retain(|place| !place.is_canceled());
+                        strangers.drain(..strangers.len().saturating_sub(STRANGERS_MAX - 1));
+                        let (gate, (place, displaced)) = (gate.clone(), oneshot::channel());
+                        strangers.push_back(place);
                         this.spawn(async move |this| {
-                            this.welcome(stream, from, &gate, place).await
+                            this.welcome(stream, from, &gate, displaced).await
                         });
                     }
                     Err(_) => time::sleep(REDIAL_DELAY).await,
@@ -143,12 +147,19 @@ impl Links {
         runtime::spawn(async move { or(this.closed.wait(), work(&this)).await });
     }
 
-    async fn welcome(&self, stream: TcpStream, from: SocketAddr, gate: &Gate, place: Share) {
-        let entry = time::timeout(ENTRY_PATIENCE, gate.admit(stream, TERMS.silence_max)).await;
-        drop(place);
-        let Err(error) = self
-            .serve(entry.unwrap_or(Err(ErrorKind::TimedOut.into())))
-            .await;
+    async fn welcome(
+        &self,
+        stream: TcpStream,
+        from: SocketAddr,
+        gate: &Gate,
+        displaced: oneshot::Receiver<()>,
+    ) {
+        let give_up = async {
+            time::timeout(ENTRY_PATIENCE, displaced).await;
+            Err(ErrorKind::TimedOut.into())
+        };
+        let entry = or(gate.admit(stream, TERMS.silence_max), give_up).await;
+        let Err(error) = self.serve(entry).await;
         if error.kind() == ErrorKind::InvalidData {
             tracing::warn!("closed {from} on the controller listener: {error}");
         }

@@ -14,7 +14,7 @@ use futures_lite::future::or;
 use futures_util::future::join_all;
 
 use super::admission::Admission;
-use super::connection;
+use super::{ServeError, connection};
 use crate::broker::Node;
 use crate::client::Dialer;
 use crate::config::{Address, ClientAuth, Config, Listener};
@@ -22,6 +22,7 @@ use crate::metadata::Endpoint;
 use crate::quorum::{Gate, Network};
 use crate::runtime::net::{self, Acceptor};
 use crate::runtime::{self, Executor, time};
+use crate::security::sasl;
 use crate::security::tls::Keyring;
 
 /// A killed process keeps its port until the kernel has torn down its rings.
@@ -97,15 +98,20 @@ impl fmt::Display for Listeners {
 }
 
 /// Opens the listener for the quorum, if the node has one.
-pub fn for_quorum(config: &Config, keyring: &Keyring) -> Result<Network, ListenError> {
+pub fn for_quorum(config: &Config, keyring: &Keyring) -> Result<Network, ServeError> {
     let open = |listener: &Listener| {
         let Bound { socket, .. } = bind(listener, config)?;
         let Listener {
             name, host, port, ..
         } = listener;
         tracing::info!("the quorum's listener is {name}://{host}:{port}");
-        let tls = keyring.get(name).cloned();
-        Ok((socket, Gate { tls }))
+        let logins = config.logins.get(name).map(|it| sasl::Gate::open(name, it));
+        let gate = Gate {
+            tls: keyring.get(name).cloned(),
+            logins: logins.transpose()?,
+            authorization: config.authorization.clone(),
+        };
+        Ok::<_, ServeError>((socket, gate))
     };
     Ok(Network {
         dialer: Dialer::along(&config.transport.to_controllers, keyring),

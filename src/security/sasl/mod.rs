@@ -17,7 +17,7 @@ mod scram_server;
 mod tests;
 mod verdict;
 
-pub use client::{Identity, Login, LoginError};
+pub use client::Identity;
 pub use gate::{Attempt, Gate};
 pub use jwks::KeysError;
 pub use verdict::{Admission, Denial, Step};
