@@ -49,7 +49,9 @@ impl Gate {
 
     fn check_is_node(&self, principal: &Principal) -> Result<(), String> {
         let settings = &self.authorization;
-        match !settings.is_enabled || settings.super_users.contains(principal.name()) {
+        // Nothing could tell nodes from others there, and to make ANONYMOUS a super user is worse.
+        let is_open = settings.allows_without_acl && self.tls.is_none() && self.logins.is_none();
+        match !settings.is_enabled || is_open || settings.super_users.contains(principal.name()) {
             true => Ok(()),
             false => Err(format!(
                 "{:?} is not in super.users, as every node must be",

@@ -80,12 +80,12 @@ fn at_leader(cluster: &mut Cluster, index: i32) -> Client {
     cluster.node(id).connect()
 }
 
-fn init(cluster: &mut Cluster, id: &str, protocol: Protocol) -> Producer {
+pub fn init(cluster: &mut Cluster, id: &str, protocol: Protocol) -> Producer {
     Producer::init(&mut at_coordinator(cluster, TRANSACTION), id, protocol)
 }
 
 /// To every partition of `t`.
-fn write(cluster: &mut Cluster, producer: &mut Producer, value: &str) {
+pub fn write(cluster: &mut Cluster, producer: &mut Producer, value: &str) {
     if producer.protocol == OLD {
         let codes = producer.add(&mut at_coordinator(cluster, TRANSACTION), &[0, 1, 2]);
         assert_eq!(codes, [OK; 3]);
@@ -119,7 +119,7 @@ fn write_offset(cluster: &mut Cluster, producer: &Producer, offset: i64) {
     assert_eq!(response.topics[0].partitions[0].error_code, OK);
 }
 
-fn end(cluster: &mut Cluster, producer: &mut Producer, commits: bool) {
+pub fn end(cluster: &mut Cluster, producer: &mut Producer, commits: bool) {
     let mut client = at_coordinator(cluster, TRANSACTION);
     assert_eq!(producer.try_end(&mut client, commits), OK);
     producer.settle(&mut client);

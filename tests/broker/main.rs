@@ -6,6 +6,7 @@
 
 mod acls;
 mod adoption;
+mod between_nodes;
 mod cleanup;
 mod cluster_command;
 mod cluster_requests;
@@ -40,6 +41,7 @@ mod service;
 mod sessions;
 mod settings;
 mod support;
+mod tls;
 mod topics;
 mod transactions;
 mod users;

@@ -64,9 +64,13 @@ impl Broker {
 
     /// Applies from the next start.
     pub fn set(&mut self, setting: &str) {
-        let key = &setting[..=setting.find('=').unwrap()];
-        self.settings.retain(|old| !old.starts_with(key));
+        self.unset(setting.split_once('=').unwrap().0);
         self.settings.push(setting.to_owned());
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.settings
+            .retain(|old| !old.starts_with(&format!("{name}=")));
     }
 
     /// Arguments for the shell's `ulimit`, from the next start.

@@ -74,6 +74,10 @@ impl Cluster {
         node
     }
 
+    pub fn controller_address(&self, id: i32) -> &str {
+        &self.addresses[id as usize - 1]
+    }
+
     pub fn voters(&self, ids: [usize; 3]) -> String {
         let voters = ids.map(|id| format!("{id}@{}", self.addresses[id - 1]));
         format!("controller.quorum.voters={}", voters.join(","))

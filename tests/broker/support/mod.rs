@@ -8,6 +8,7 @@ pub mod files;
 pub mod login;
 pub mod producer;
 pub mod requests;
+pub mod tls;
 
 use std::time::{Duration, Instant};
 
