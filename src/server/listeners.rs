@@ -167,7 +167,7 @@ fn bind(listener: &Listener, config: &Config) -> Result<Bound, ListenError> {
         port: listener.port,
         source,
     })?;
-    if !address.ip().to_canonical().is_loopback() && !asks_who(listener, config) {
+    if is_open_to_all(listener, address, config) {
         tracing::warn!(
             "the listener {} is open beyond loopback, on {address}, and lets in anyone without a \
              login; give it SASL, or TLS with ssl.client.auth=required",
@@ -186,10 +186,12 @@ fn bind(listener: &Listener, config: &Config) -> Result<Bound, ListenError> {
     })
 }
 
-fn asks_who(listener: &Listener, config: &Config) -> bool {
+fn is_open_to_all(listener: &Listener, address: SocketAddr, config: &Config) -> bool {
     let tls = (config.transport.tls.iter()).find(|tls| tls.listener == listener.name);
-    listener.protocol.has_sasl()
-        || tls.is_some_and(|tls| tls.given().client_auth == ClientAuth::Required)
+    let needs_certificate = tls.is_some_and(|it| it.given().client_auth == ClientAuth::Required);
+    !(address.ip().to_canonical().is_loopback()
+        || listener.protocol.has_sasl()
+        || needs_certificate)
 }
 
 fn advice(error: &io::Error) -> &'static str {
@@ -229,5 +231,26 @@ async fn deal(bound: Bound, node: &Node, places: &Admission) {
             }
         }
         runtime::yield_if_needed().await;
+    }
+}
+
+#[test]
+fn a_listener_is_open_to_all_beyond_loopback_unless_it_asks_who_is_there() {
+    for (protocol, client_auth, address, is_open) in [
+        ("PLAINTEXT", "required", "0.0.0.0:1", true),
+        ("PLAINTEXT", "none", "127.0.0.2:1", false),
+        ("PLAINTEXT", "none", "[::1]:1", false),
+        ("SSL", "requested", "192.0.2.1:1", true),
+        ("SSL", "required", "192.0.2.1:1", false),
+        ("SASL_PLAINTEXT", "none", "[::]:1", false),
+    ] {
+        let settings = [
+            format!("listeners={protocol}://{address}"),
+            format!("ssl.client.auth={client_auth}"),
+            "sasl.enabled.mechanisms=SCRAM-SHA-256".into(),
+        ];
+        let (config, _) = Config::load(None, &settings).unwrap();
+        let found = is_open_to_all(&config.listeners[0], address.parse().unwrap(), &config);
+        assert_eq!(found, is_open, "{settings:?}");
     }
 }

@@ -172,17 +172,13 @@ fn a_search_needs_the_right_to_read() {
 
 #[test]
 fn the_requests_between_brokers_need_cluster_action() {
-    let mut broker = Broker::running(&[AUTHORIZER, ADMINISTRATOR]);
+    let mut cluster = Cluster::running(&[AUTHORIZER, "allow.everyone.if.no.acl.found=true"]);
+    let broker = &*cluster.node(1);
     acl(
-        &broker,
-        "add --user ANONYMOUS --operation all --topic * --group *",
-    );
-    acl(
-        &broker,
+        broker,
         "add --user ANONYMOUS --operation alter,describe --cluster",
     );
-    broker.set("super.users=");
-    let mut client = broker.restart(Broker::stop);
+    let mut client = broker.connect();
     let mut deliver = || {
         send_own(&mut client, 10010, &[&[2], &[7; 16], &[0; 6]]);
         String::from_utf8_lossy(&client.read_frame()).into_owned()
@@ -196,7 +192,7 @@ fn the_requests_between_brokers_need_cluster_action() {
     assert_mentions(&deliver(), &["not allowed ClusterAction"]);
     replicate("it asked to replicate, and its user is not allowed ClusterAction");
     acl(
-        &broker,
+        broker,
         "add --user ANONYMOUS --operation cluster-action --cluster",
     );
     assert!(!deliver().contains("not allowed"));

@@ -2,12 +2,12 @@
 
 use kafka_protocol::messages::ApiVersionsRequest;
 
+use crate::acls::AUTHORIZER;
 use crate::failover;
 use crate::support::cluster::Cluster;
 use crate::support::producer::NEW;
 use crate::support::tls::Authority;
 use crate::support::{Broker, Client, assert_mentions, frame, wait_until};
-use crate::tls::AUTHORIZER;
 
 const REPLICATE: i16 = 10_000;
 const DELIVER: i16 = 10_010;

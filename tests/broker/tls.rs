@@ -6,15 +6,14 @@ use std::path::Path;
 use kafka_protocol::ResponseError::{InvalidRequest, TopicAuthorizationFailed};
 use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, ProduceRequest};
 
+use crate::acls::AUTHORIZER;
 use crate::commands::{ask, complaint, run};
 use crate::settings::{self, BROKER, DELETE, SET};
 use crate::support::batches::{self, batch};
 use crate::support::tls::{Authority, TlsClient};
 use crate::support::{Broker, Client, KIB, OK, assert_mentions, requests, wait_until};
 
-pub const AUTHORIZER: &str =
-    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
-pub const LOOPBACK: &[&str] = &["127.0.0.1"];
+const LOOPBACK: &[&str] = &["127.0.0.1"];
 
 /// A broker with the topic `t`, whose first listener is plaintext and whose second has TLS.
 struct Site {
@@ -215,7 +214,7 @@ fn kafkas_way_changes_the_stores_at_once_and_for_good() {
     const LOCATION: &str = "listener.name.ssl.ssl.keystore.location";
     const PASSWORD: &str = "listener.name.ssl.ssl.key.password";
     let mut site = Site::running(&[]);
-    let alter = |site: &Site, broker, edits: &[_]| {
+    let alter = |site: &Site, broker, edits: &[(&str, i8, &str)]| {
         let mut request = settings::alter(broker, edits);
         request.resources[0].resource_type = BROKER;
         let result = site.broker.connect().call(1, &request).responses.remove(0);

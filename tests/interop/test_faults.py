@@ -14,9 +14,11 @@ from faults.nemesis import Nemesis
 from faults.network import Network
 from harness.brokers import BrokerError, Corelane
 from harness.nodes import IDS, Nodes
+from harness.security import OPEN, Stronghold
 
 SEED = int(os.environ.get("CORELANE_SEED", "0"))
 SECONDS = float(os.environ.get("CORELANE_FAULT_SECONDS", "0"))
+IS_SECURED = os.environ.get("CORELANE_FAULT_SECURE") == "1"
 
 pytestmark = pytest.mark.one_node(reason="it starts a cluster of its own")
 
@@ -28,11 +30,18 @@ def network():
 
 
 @pytest.fixture
-def nodes(request, tmp_path, network):
+def stronghold(tmp_path):
+    return Stronghold(tmp_path / "certificates") if IS_SECURED else None
+
+
+@pytest.fixture
+def nodes(request, tmp_path, network, stronghold):
     if request.config.getoption("broker") != Corelane.name:
         pytest.skip("it relies on Corelane's growth from one node and its verify command")
     print(f"CORELANE_SEED={SEED}; the logs and the history are in {tmp_path}")
-    with Nodes(Corelane, tmp_path, workload.BROKER_SETTINGS, network.route) as nodes:
+    settings = workload.BROKER_SETTINGS | (stronghold.settings if stronghold else {})
+    access = stronghold.administrator if stronghold else OPEN
+    with Nodes(Corelane, tmp_path, settings, network.route, access) as nodes:
 
         def processes():
             found = {}
@@ -45,6 +54,22 @@ def nodes(request, tmp_path, network):
         for node in IDS:
             nodes[node].settings["num.shards"] = str(1 + node % 2)
         yield nodes
+
+
+def admit_workload(nodes, stronghold, directory):
+    """Returns the access of a user who has the workload's rights from ACLs alone."""
+    if not stronghold:
+        return OPEN
+    command = [Corelane.binary(), "acl", "add", "--user", stronghold.user.user]
+    command += ["--bootstrap-server", nodes[IDS[0]].address]
+    command += ["--command-config", stronghold.administrator.write(directory / "administrator")]
+    for rights in (
+        *(("read,write", "--topic", topic) for topic in workload.TOPICS),
+        ("read", "--group", "*"),
+        ("write", "--transactional-id", "*"),
+    ):
+        subprocess.run([*command, "--operation", *rights], check=True)
+    return stronghold.user
 
 
 def judge(nodes, clients, faults):
@@ -77,10 +102,11 @@ def judge(nodes, clients, faults):
     return history
 
 
-def test_faults_break_no_promise(nodes, network, tmp_path):
+def test_faults_break_no_promise(nodes, network, stronghold, tmp_path):
     nemesis = Nemesis(nodes, network, SEED)
     nemesis.start_alone()
-    with workload.running(nodes, tmp_path, f"-seed={SEED}") as clients:
+    user = admit_workload(nodes, stronghold, tmp_path)
+    with workload.running(nodes, tmp_path, f"-seed={SEED}", access=user) as clients:
         deadline = time.monotonic() + SECONDS
         clients.await_progress()
         nemesis.grow()
@@ -92,12 +118,13 @@ def test_faults_break_no_promise(nodes, network, tmp_path):
     assert {"committed", "aborted"} <= set(history.outcomes.values())
 
 
-def test_a_rolling_restart_fails_no_produce_and_loses_none_with_acks_1(nodes, tmp_path):
+def test_a_rolling_restart_fails_no_produce_and_loses_none_with_acks_1(nodes, stronghold, tmp_path):
     for node in IDS:
         # Only a broker that stops lets its followers catch up first; a preferred election does not.
         nodes[node].settings["auto.leader.rebalance.enable"] = "false"
     nodes.start()
-    with workload.running(nodes, tmp_path, f"-seed={SEED}", "-leader-acks") as clients:
+    user = admit_workload(nodes, stronghold, tmp_path)
+    with workload.running(nodes, tmp_path, f"-seed={SEED}", "-leader-acks", access=user) as clients:
         clients.await_progress()
         for node in IDS:
             nodes[node].stop()

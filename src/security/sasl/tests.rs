@@ -11,8 +11,9 @@ use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
 
+use super::client::LoginError;
 use super::scram::{self, Keys};
-use super::{Admission, Denial, Gate, Identity, LoginError, Step};
+use super::{Admission, Denial, Gate, Identity, Step};
 use crate::config::ScramHash::{Sha256, Sha512};
 use crate::config::{Account, Config, Credentials, ScramHash, Secret, TokenSource};
 use crate::metadata::{Hidden, Image, Record, User, Users};

@@ -71,6 +71,7 @@ impl Authority {
     pub fn connect(&self, address: &str, identity: Option<&Path>) -> TlsClient {
         let mut roots = RootCertStore::empty();
         roots.add(self.issuer.der().clone()).unwrap();
+        #[allow(deprecated, reason = "the crate has only one provider")]
         let builder = ClientConfig::builder().with_root_certificates(roots);
         let config = match identity {
             None => builder.with_no_client_auth(),

@@ -1,6 +1,8 @@
 """Drives confluent-kafka, which carries a current librdkafka."""
 
 import functools
+import json
+import os
 from contextlib import closing
 from typing import Any
 
@@ -29,7 +31,7 @@ def error_code(error: Exception) -> int | None:
 
 
 def produce(bootstrap: str, topic: str, records: list[Record], codec: str, acks: int) -> None:
-    settings = {"bootstrap.servers": bootstrap, "compression.type": codec, "acks": acks}
+    settings = {**_reaching(bootstrap), "compression.type": codec, "acks": acks}
     _send(Producer(settings), topic, records)
 
 
@@ -64,12 +66,12 @@ def offset(bootstrap: str, topic: str, partition: int, time: int) -> None:
 def create(
     bootstrap: str, topic: str, partitions: int, replicas: int, settings: dict[str, str]
 ) -> None:
-    admin = AdminClient({"bootstrap.servers": bootstrap})
+    admin = AdminClient(_reaching(bootstrap))
     admin.create_topics([NewTopic(topic, partitions, replicas, config=settings)])[topic].result()
 
 
 def delete(bootstrap: str, topic: str) -> None:
-    admin = AdminClient({"bootstrap.servers": bootstrap})
+    admin = AdminClient(_reaching(bootstrap))
     admin.delete_topics([topic])[topic].result()
 
 
@@ -122,10 +124,14 @@ def _report_read(member: Member, message: Any) -> None:
         raise KafkaException(message.error())
 
 
+def _reaching(bootstrap: str) -> dict[str, Any]:
+    return {"bootstrap.servers": bootstrap, **json.loads(os.environ.get("ACCESS", "{}"))}
+
+
 def _transactional_producer(bootstrap: str, transactional_id: str) -> Producer:
     producer = Producer(
         {
-            "bootstrap.servers": bootstrap,
+            **_reaching(bootstrap),
             "transactional.id": transactional_id,
             "reconnect.backoff.max.ms": 500,
         }
@@ -145,7 +151,7 @@ def _end(producer: Producer, commit: bool) -> None:
 def _idempotent_producer(bootstrap: str, batch_bytes: int) -> Producer:
     return Producer(
         {
-            "bootstrap.servers": bootstrap,
+            **_reaching(bootstrap),
             "enable.idempotence": True,
             "message.timeout.ms": 0,
             "batch.size": batch_bytes,
@@ -182,7 +188,7 @@ def _send(producer: Producer, topic: str, records: list[Record]) -> None:
 def _consumer(bootstrap: str, group: str | None, settings: dict[str, Any]) -> Consumer:
     return Consumer(
         {
-            "bootstrap.servers": bootstrap,
+            **_reaching(bootstrap),
             # This client insists on a group id, even if it is never to be used.
             "group.id": group or "unused",
             "enable.auto.commit": group is not None,

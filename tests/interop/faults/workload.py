@@ -1,6 +1,7 @@
 """The topics, and the process with the producers and consumers. It does not judge the history."""
 
 import json
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from harness import installs
 from harness.brokers import BrokerError
 from harness.cluster import QUICK_COORDINATORS
 from harness.nodes import Nodes
+from harness.security import OPEN, Access
 
 BROKER_SETTINGS = QUICK_COORDINATORS | {
     "group.consumer.session.timeout.ms": "6000",
@@ -94,17 +96,21 @@ class Workload:
 
 
 @contextmanager
-def running(nodes: Nodes, directory: Path, *options: str) -> Iterator[Workload]:
+def running(
+    nodes: Nodes, directory: Path, *options: str, access: Access = OPEN
+) -> Iterator[Workload]:
     """Creates the topics on the nodes that run, and writes `history` and `clients.log`."""
     for topic, (partitions, settings) in TOPICS.items():
         nodes.create(topic, partitions, len(nodes.started), settings)
     command = [str(installs.cluster()), f"-bootstrap={nodes.bootstrap()}", *options]
     command += [f"-topics={','.join(TOPICS)}", "workload"]
-    file = directory / "history"
+    file, environment = directory / "history", os.environ | access.environment
     with (
         file.open("wb") as output,
         (directory / "clients.log").open("wb") as log,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=log) as process,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=output, stderr=log, env=environment
+        ) as process,
     ):
         try:
             yield Workload(nodes, process, file)

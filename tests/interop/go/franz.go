@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"corelane/interop/access"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -45,7 +47,7 @@ func franzClient(r request, options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 func franzOptions(r request, options ...kgo.Opt) []kgo.Opt {
-	return append(options,
+	return append(append(options, access.Options()...),
 		kgo.SeedBrokers(r.Bootstrap),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(100*time.Millisecond),

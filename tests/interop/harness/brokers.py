@@ -19,6 +19,7 @@ from types import TracebackType
 from typing import ClassVar, Self
 
 from harness import kafka
+from harness.security import OPEN, Access
 
 HOST = "127.0.0.1"
 START_TIMEOUT_S = 120
@@ -33,7 +34,7 @@ class Broker(ABC):
     """A broker process with its data in `directory/data` and its output in `directory/log`.
 
     `settings` and `launcher` apply from the next start. A launcher is a command prefix, such as
-    `taskset`, that replaces itself with the broker.
+    `taskset`, that replaces itself with the broker. `access` is what gets in at `address`.
     """
 
     name: ClassVar[str]
@@ -54,6 +55,7 @@ class Broker(ABC):
         self.log = self.directory / "log"
         self.settings = dict(settings or {})
         self.launcher = launcher
+        self.access = OPEN
         self.port = port or free_port()
         self.address = f"{HOST}:{self.port}"
         self._process: subprocess.Popen[bytes] | None = None
@@ -150,7 +152,7 @@ class Broker(ABC):
 
     def _await_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
-        while not _answers_api_versions(self.port):
+        while not _answers_api_versions(self.port, self.access):
             self.check_running()
             if time.monotonic() > deadline:
                 raise self._error(f"did not answer within {START_TIMEOUT_S} s")
@@ -281,12 +283,15 @@ def free_ports(count: int, other_than: int) -> list[int]:
     return list(ports)
 
 
-def _answers_api_versions(port: int) -> bool:
+def _answers_api_versions(port: int, access: Access) -> bool:
     api_key, version, correlation_id, null_client_id = 18, 0, 1, -1
     request = struct.pack(">hhih", api_key, version, correlation_id, null_client_id)
     no_error = struct.pack(">ih", correlation_id, 0)
     try:
-        with socket.create_connection((HOST, port), timeout=5) as connection:
+        with (
+            socket.create_connection((HOST, port), timeout=5) as plain,
+            access.secure(plain) as connection,
+        ):
             connection.sendall(len(request).to_bytes(4) + request)
             with connection.makefile("rb") as replies:
                 return replies.read(int.from_bytes(replies.read(4))).startswith(no_error)

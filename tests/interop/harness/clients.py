@@ -4,6 +4,7 @@ This module speaks the drivers' JSON lines. It does not know which broker is beh
 """
 
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 
 from harness import cache, installs, kafka
 from harness.contract import ClientError, Json, Partition, Record
+from harness.security import OPEN, Access
 
 SILENCE_TIMEOUT_S = 45
 
@@ -113,11 +115,15 @@ class Driver:
     Threads may share it for groups, transactions and tools, whose requests wait their turn.
     """
 
-    def __init__(self, client: Client, bootstrap: str) -> None:
+    def __init__(self, client: Client, bootstrap: str, access: Access = OPEN) -> None:
         self.client = client
         self._bootstrap = bootstrap
         self._process = subprocess.Popen(
-            client.command(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=cache.SUITE
+            client.command(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=cache.SUITE,
+            env=os.environ | access.environment,
         )
         self._lines: queue.SimpleQueue[Json] = queue.SimpleQueue()
         self._listeners: dict[str, Callable[[Json], None]] = {}

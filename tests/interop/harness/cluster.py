@@ -44,14 +44,14 @@ class Cluster:
         if client in self._drivers and not self._drivers[client].reusable:
             self._drivers.pop(client).close()
         if client not in self._drivers:
-            self._drivers[client] = Driver(client, self.bootstrap)
+            self._drivers[client] = Driver(client, self.bootstrap, self.broker.access)
         return self._drivers[client]
 
     def shared(self, client: Client) -> Driver:
         """Returns a driver that is never replaced, since members and transactions live in it."""
         with self._sharing:
             if client not in self._shared:
-                self._shared[client] = Driver(client, self.bootstrap)
+                self._shared[client] = Driver(client, self.bootstrap, self.broker.access)
             return self._shared[client]
 
     def close(self) -> None:
@@ -70,6 +70,7 @@ class Cluster:
             "bootstrap.servers": self.bootstrap,
             "log_level": 0,
             "reconnect.backoff.max.ms": 500,
+            **self.broker.access.librdkafka,
         }
 
     def admin(self) -> AdminClient:

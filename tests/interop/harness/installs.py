@@ -98,7 +98,8 @@ def _go_program(name: str, sources: Iterable[Path], verb: str, *arguments: str) 
     def install(folder: Path) -> None:
         _run("go", verb, "-C", GO_SOURCES, "-o", folder / name, *arguments)
 
-    return cache.installed(f"go-{name}", [GO_SOURCES / "go.mod", *sources], install) / name
+    shared = [GO_SOURCES / "go.mod", GO_SOURCES / "access/access.go"]
+    return cache.installed(f"go-{name}", [*shared, *sources], install) / name
 
 
 def _run(*command: str | Path) -> None:

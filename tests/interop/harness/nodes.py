@@ -1,6 +1,7 @@
 """Three nodes of one kind, each both broker and controller, and what they say of their cluster."""
 
 import json
+import os
 import socket
 import subprocess
 import time
@@ -14,6 +15,7 @@ from typing import Self
 
 from harness import installs
 from harness.brokers import HOST, Broker, BrokerError, Kafka, new_cluster_id
+from harness.security import OPEN, Access
 
 IDS = (1, 2, 3)
 PATIENCE_S = 90
@@ -52,6 +54,7 @@ class Nodes:
         directory: Path,
         settings: Mapping[str, str] | None = None,
         route: Route = lambda _, port: port,
+        access: Access = OPEN,
     ) -> None:
         self._exits = ExitStack()
         self._brokers: dict[int, Broker] = {}
@@ -78,6 +81,7 @@ class Nodes:
                 "advertised.listeners": f"{clients},PEERS://{HOST}:{route(node, peers)}",
             }
             broker = kind(directory / str(node), {**common, **own, **(settings or {})}, port=port)
+            broker.access = access
             self._brokers[node] = broker
             self._exits.push(broker)
 
@@ -191,6 +195,7 @@ class Nodes:
     def _ask(self, node: int, command: str, request: object = None) -> str:
         result = subprocess.run(
             [installs.cluster(), f"-bootstrap={self[node].address}", command],
+            env=os.environ | self[node].access.environment,
             input=json.dumps(request),
             capture_output=True,
             text=True,

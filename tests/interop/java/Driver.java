@@ -228,7 +228,14 @@ public final class Driver {
     }
 
     static Map<String, Object> settings(Request request) {
-        return new HashMap<>(Map.of("bootstrap.servers", request.bootstrap()));
+        Map<String, Object> settings = new HashMap<>(Map.of("bootstrap.servers", request.bootstrap()));
+        try {
+            var access = new ObjectMapper().readTree(System.getenv().getOrDefault("JAVA_ACCESS", "{}"));
+            access.fieldNames().forEachRemaining(name -> settings.put(name, access.get(name).asText()));
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+        return settings;
     }
 
     static KafkaProducer<byte[], byte[]> producer(Map<String, Object> settings) {

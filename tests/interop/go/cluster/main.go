@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"corelane/interop/access"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -61,7 +63,7 @@ func newClient(options ...kgo.Opt) *kgo.Client {
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerLinger(0),
 		kgo.DisableClientMetrics(),
-	}, options...)...)
+	}, append(options, access.Options()...)...)...)
 	check(err)
 	return client
 }
