@@ -88,7 +88,7 @@ fn expect_kept_out(cluster: &mut Cluster, mut node: Broker, setting: &str, cause
 /// Uses every kind of connection between nodes: each node leads a partition of `t`.
 fn exercise(cluster: &mut Cluster) {
     cluster.create("t", 3, 3, &["min.insync.replicas=3"]);
-    cluster.create("later", 1, 3, &["delay.target=t"]);
+    cluster.create("later", 1, 3, &["delay.target=t", "delay.ms=1"]);
     let large = "v".repeat(700_000);
     for index in 0..3 {
         cluster.wait_in_sync("t", index, &[1, 2, 3]);

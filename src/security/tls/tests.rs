@@ -1,10 +1,16 @@
-//! Subjects, and stores that are damaged. `tests/interop/test_tls.py` has the stores of real tools.
+//! Subjects, trust, and stores that are damaged. `tests/interop/test_tls.py` has the stores of real tools.
 
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::UnixTime;
+use rustls::server::danger::ClientCertVerifier;
 use x509_parser::prelude::{FromDer, X509Name};
 
 use super::identity::Identity;
 use super::store::{self, Passwords, StoreError};
+use super::trust::Trust;
 use super::{der, jks, subject};
+use crate::config::Config;
 
 const SET: u8 = 0x31;
 const UTF8: u8 = 0x0c;
@@ -101,4 +107,42 @@ fn a_damaged_store_is_an_error_whatever_it_claims() {
         }
     }
     assert!((0..jks.len()).all(|length| store::trusted(&jks[..length], None).is_err()));
+}
+
+#[test]
+fn a_trusted_certificate_vouches_for_others_only_if_it_is_an_authority() {
+    let (config, _) = Config::load(None, &["listeners=SSL://127.0.0.1:0".into()]).unwrap();
+    #[allow(deprecated, reason = "the crate has only one provider")]
+    let provider = rustls::crypto::ring::default_provider().into();
+    let (key, now) = (|| KeyPair::generate().unwrap(), UnixTime::now());
+    let params = || CertificateParams::new(["host".to_owned()]).unwrap();
+    let host = "host".try_into().unwrap();
+    for is_ca in [
+        IsCa::NoCa,
+        IsCa::ExplicitNoCa,
+        IsCa::Ca(BasicConstraints::Unconstrained),
+    ] {
+        let (mut own, vouches) = (params(), matches!(is_ca, IsCa::Ca(_)));
+        own.is_ca = is_ca;
+        let trusted = CertifiedIssuer::self_signed(own, key()).unwrap();
+        let mut expired = params();
+        expired.not_after = rcgen::date_time_ymd(2000, 1, 1);
+        let [other, expired] =
+            [params(), expired].map(|it| it.signed_by(&key(), &trusted).unwrap());
+        let store = vec![trusted.der().clone(), expired.der().clone()];
+        let trust = Trust::new(store, &config.transport.tls[0].given(), &provider).unwrap();
+        for (shown, passes) in [
+            (trusted.der(), true),
+            (other.der(), vouches),
+            (expired.der(), false),
+        ] {
+            assert_eq!(trust.verify_client_cert(shown, &[], now).is_ok(), passes);
+            assert_eq!(
+                trust
+                    .verify_server_cert(shown, &[], &host, &[], now)
+                    .is_ok(),
+                passes
+            );
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Whose certificates are accepted: those that a trusted one has issued and, as in Java, the trusted
+//! Whose certificates are accepted: those that a trusted authority has issued and, as in Java, the trusted
 //! ones themselves.
 
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme};
+use x509_parser::prelude::{X509Certificate, X509Version, parse_x509_certificate};
 
 use super::store::Certificate;
 use crate::config::{ClientAuth, TlsSettings};
@@ -18,7 +19,10 @@ use crate::config::{ClientAuth, TlsSettings};
 pub struct Trust {
     certificates: Vec<Certificate>,
     roots: Arc<RootCertStore>,
-    of_clients: Arc<dyn ClientCertVerifier>,
+    /// `None` if no authority is trusted.
+    of_clients: Option<Arc<dyn ClientCertVerifier>>,
+    /// Clients choose their certificate by these.
+    issuers: Vec<DistinguishedName>,
     algorithms: WebPkiSupportedAlgorithms,
     checks_host: bool,
     requires_certificate: bool,
@@ -31,15 +35,28 @@ impl Trust {
         settings: &TlsSettings,
         provider: &Arc<CryptoProvider>,
     ) -> Option<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
+        let (mut roots, mut issuers) = (RootCertStore::empty(), Vec::new());
+        for certificate in &certificates {
+            let Ok((_, parsed)) = parse_x509_certificate(certificate) else {
+                continue;
+            };
+            // rustls takes any root for an authority, so one user could certify any other.
+            let is_root = is_authority(&parsed) && roots.add(certificate.clone()).is_ok();
+            let issuer = if is_root {
+                parsed.subject()
+            } else {
+                parsed.issuer()
+            };
+            issuers.push(issuer.as_raw().to_vec().into());
+        }
         let roots = Arc::new(roots);
         let of_clients =
             WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-        Some(Self {
+        (!issuers.is_empty()).then(|| Self {
             certificates,
             roots,
-            of_clients: of_clients.build().ok()?,
+            issuers,
+            of_clients: of_clients.build().ok(),
             algorithms: provider.signature_verification_algorithms,
             checks_host: settings.checks_host,
             requires_certificate: settings.client_auth == ClientAuth::Required,
@@ -49,9 +66,15 @@ impl Trust {
     /// This accepts a self-signed certificate that calls itself an authority, as OpenSSL's do.
     fn has_itself(&self, certificate: &CertificateDer<'_>) -> bool {
         self.certificates.iter().any(|it| **it == **certificate)
-            && x509_parser::parse_x509_certificate(certificate)
+            && parse_x509_certificate(certificate)
                 .is_ok_and(|(_, parsed)| parsed.validity().is_valid())
     }
+}
+
+/// Version 1 has no way to say so.
+fn is_authority(certificate: &X509Certificate<'_>) -> bool {
+    let is_old = certificate.version() == X509Version::V1;
+    certificate.is_ca() || is_old && certificate.subject() == certificate.issuer()
 }
 
 impl ServerCertVerifier for Trust {
@@ -108,7 +131,7 @@ impl ClientCertVerifier for Trust {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.of_clients.root_hint_subjects()
+        &self.issuers
     }
 
     fn verify_client_cert(
@@ -117,9 +140,10 @@ impl ClientCertVerifier for Trust {
         issuers: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        match self.has_itself(own) {
-            true => Ok(ClientCertVerified::assertion()),
-            false => self.of_clients.verify_client_cert(own, issuers, now),
+        match &self.of_clients {
+            _ if self.has_itself(own) => Ok(ClientCertVerified::assertion()),
+            Some(verifier) => verifier.verify_client_cert(own, issuers, now),
+            None => Err(rustls::CertificateError::UnknownIssuer.into()),
         }
     }
 
@@ -129,7 +153,7 @@ impl ClientCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        (self.of_clients).verify_tls12_signature(message, certificate, signature)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -138,7 +162,7 @@ impl ClientCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        (self.of_clients).verify_tls13_signature(message, certificate, signature)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
