@@ -3,11 +3,11 @@
 use kafka_protocol::messages::ApiVersionsRequest;
 
 use crate::acls::AUTHORIZER;
-use crate::failover;
 use crate::support::cluster::Cluster;
 use crate::support::producer::NEW;
 use crate::support::tls::Authority;
 use crate::support::{Broker, Client, assert_mentions, frame, wait_until};
+use crate::{delay, failover};
 
 const REPLICATE: i16 = 10_000;
 const DELIVER: i16 = 10_010;
@@ -88,14 +88,18 @@ fn expect_kept_out(cluster: &mut Cluster, mut node: Broker, setting: &str, cause
 /// Uses every kind of connection between nodes: each node leads a partition of `t`.
 fn exercise(cluster: &mut Cluster) {
     cluster.create("t", 3, 3, &["min.insync.replicas=3"]);
-    cluster.create("later", 1, 3, &["delay.target=t", "delay.ms=1"]);
+    cluster.create("later", 1, 3, &["delay.target=t"]);
     let large = "v".repeat(700_000);
     for index in 0..3 {
         cluster.wait_in_sync("t", index, &[1, 2, 3]);
         cluster.produce("t", index, &large);
     }
+    let leader = cluster.wait_in_sync("later", 0, &[1, 2, 3]);
     for value in ["a", "b", "c", "d", "e", "f"] {
-        cluster.produce("later", 0, value);
+        cluster
+            .node(leader)
+            .connect()
+            .produce("later", 0, delay::after(value, 0));
     }
     wait_until("all are delivered", || {
         (0..3)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.brokers import BROKERS, HOST, Corelane, Kafka, free_port
+from harness.brokers import BROKERS, HOST, Corelane, Kafka, free_ports
 from harness.clients import CONFLUENT, FRANZ_GO, JAVA, Driver
 from harness.cluster import Cluster, wait_for
 from harness.contract import ClientError, Record
@@ -37,7 +37,8 @@ def site(request, tmp_path_factory):
     kind = BROKERS[request.config.getoption("broker")]
     broker = kind(tmp_path_factory.mktemp(kind.name))
     authority = Authority(broker.directory / "certificates")
-    addresses = {name: f"{HOST}:{free_port()}" for name in ("SSL", "MUTUAL", "CONTROLLER")}
+    ports = zip(("SSL", "MUTUAL", "CONTROLLER"), free_ports(3, broker.port), strict=True)
+    addresses = {name: f"{HOST}:{port}" for name, port in ports}
     addresses["PLAINTEXT"] = broker.address
     own = authority.issue("broker", key_type=["rsa:2048"])
     broker.settings = Access(authority.certificate, own).stores | {
@@ -60,7 +61,7 @@ def unescaped(text):
     return text.encode().decode("unicode_escape")
 
 
-@pytest.mark.parametrize("listener", ["SSL", "MUTUAL"])
+@pytest.mark.parametrize("listener", ["SSL", "MUTUAL"], ids=str.lower)
 @pytest.mark.parametrize("client", [JAVA, CONFLUENT, FRANZ_GO], ids=str)
 def test_a_client_writes_and_reads(site, client, listener, topic):
     identity = site.authority.issue("ann", SUBJECT) if listener == "MUTUAL" else None
@@ -187,9 +188,11 @@ def test_stores_are_read_as_keytool_and_openssl_write_them(request, tmp_path):
         pytest.skip("Kafka reads fewer formats")
     authority, broker = Authority(tmp_path / "certificates"), Corelane(tmp_path)
     listeners, visits = {"PLAINTEXT": broker.address}, []
-    for index, (own, trusted) in enumerate(key_stores(authority)):
+    stores = list(key_stores(authority))
+    ports = free_ports(len(stores), broker.port)
+    for index, (own, trusted) in enumerate(stores):
         settings = own | {"ssl.truststore.location": trusted}
-        listeners[f"L{index}"] = f"{HOST}:{free_port()}"
+        listeners[f"L{index}"] = f"{HOST}:{ports[index]}"
         visits.append((listeners[f"L{index}"], settings))
         broker.settings |= {f"listener.name.l{index}.{name}": it for name, it in settings.items()}
     first, own = visits[0]
