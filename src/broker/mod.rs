@@ -19,12 +19,14 @@ mod partitions;
 mod peers;
 mod produce;
 mod producers;
+mod quotas;
 mod route;
 mod topics;
 pub mod transactions;
 mod views;
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, RwLock};
@@ -50,9 +52,11 @@ use self::partitions::Partitions;
 use self::peers::Peers;
 pub use self::produce::{Acks, Validator, produce};
 pub use self::producers::describe_producers;
+pub use self::quotas::{Account, QuotaLedger};
 pub use self::route::Routed;
 pub use self::topics::{TopicEntry, TopicKey, Topics};
 use self::views::Views;
+use crate::client::Dialer;
 use crate::config::{Config, LiveConfig, TopicConfig};
 use crate::controller::{
     AllocateProducerIds, CreateTopics, NewTopic, ProducerIdBlock, TopicResults,
@@ -63,6 +67,8 @@ use crate::quorum::{CommandError, QuorumHandle};
 use crate::replication::Throttle;
 use crate::runtime::sync::{Budget, Latch};
 use crate::runtime::{self, Executor, time};
+use crate::security::sasl::Gate;
+use crate::security::tls::Keyring;
 use crate::storage::{LogCheckpoints, StorageError, Store};
 use crate::types::{Incarnation, NodeId, ProducerId, ShardId, Uuid};
 
@@ -82,9 +88,15 @@ pub struct Node {
     pub incarnation: Incarnation,
     pub quorum: QuorumHandle,
     pub shards: Vec<Executor>,
+    /// By the name of each listener for clients that uses SASL.
+    pub gates: BTreeMap<String, Gate>,
     /// How many fetch sessions are open, over all connections.
     pub fetch_sessions: AtomicUsize,
     pub throttle: Throttle,
+    pub quotas: QuotaLedger,
+    pub keyring: Keyring,
+    /// For the inter-broker listener of the others.
+    pub dialer: Dialer,
 }
 
 /// One shard.
@@ -114,6 +126,11 @@ impl Node {
             .read()
             .expect("a panic ends the process")
             .clone()
+    }
+
+    /// Takes up the listeners' stores, if they have changed. This blocks.
+    pub fn refresh_certificates(&self) {
+        self.keyring.refresh(|| self.live_config().stores.clone());
     }
 
     /// Runs `work` on every shard, and waits for all.
@@ -159,6 +176,7 @@ impl Broker {
     pub fn start(node: Arc<Node>, shard: ShardId, store: Rc<Store>, memory: Memory) {
         let broker = Self {
             partitions: Partitions::new(&node, &store),
+            peers: Peers::new(node.dialer.clone()),
             views: Views::default(),
             leading: Leading::default(),
             node,
@@ -170,7 +188,6 @@ impl Broker {
             topics: RefCell::default(),
             coordinators: Coordinators::default(),
             delays: Delays::default(),
-            peers: Peers::default(),
             producer_ids: Mutex::default(),
         };
         let is_first = CURRENT.with(|current| current.set(Rc::new(broker)).is_ok());

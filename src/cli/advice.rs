@@ -20,7 +20,13 @@ fn on_client_error(error: &ClientError) -> Option<&'static str> {
         ClientError::Exchange {
             cause: Failure::Closed | Failure::TimedOut(_),
             ..
-        } => "check that this is a plaintext Kafka listener, and see the broker's log",
+        } => {
+            "check that this is a plaintext Kafka listener, or else give its security.protocol in \
+             --command-config FILE, and see the broker's log"
+        }
+        ClientError::Tls { .. } | ClientError::Login { .. } => {
+            "check the file that --command-config names, and see the broker's log"
+        }
         ClientError::Unreadable { .. } => {
             "`corelane verify` checks the files of a stopped broker; \
              --partition and --from OFFSET read on after the batch"
@@ -34,6 +40,12 @@ fn on_code(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
             "`corelane topic list` shows the topics, and `corelane topic create NAME` makes one"
         }
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED
+        | ErrorCode::GROUP_AUTHORIZATION_FAILED
+        | ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+            "the broker's log says which right this user lacks, and `corelane acl add` grants it"
+        }
+        ErrorCode::SECURITY_DISABLED => "ACLs need authorizer.class.name in the broker's settings",
         ErrorCode::TOPIC_ALREADY_EXISTS => "`corelane topic alter` changes a topic that exists",
         ErrorCode::INVALID_CONFIG => {
             "`corelane topic describe --all-configs NAME` shows every setting of a topic"

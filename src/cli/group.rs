@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use clap::value_parser;
 use serde_json::json;
 
+use super::consent::Consent;
 use super::group_report::GroupReport;
 use super::table::{Table, or_dash, printable};
 use super::{Patience, consume, time};
 use crate::client::groups::{self, TopicPartition};
-use crate::client::{Client, ClientError, Start};
+use crate::client::{Bootstrap, Client, ClientError, Start};
 use crate::protocol::ListOffsetsPartition;
 use crate::types::{Offset, PartitionIndex, TopicName};
 
@@ -85,32 +86,8 @@ struct ResetArgs {
     consent: Consent,
 }
 
-#[derive(Debug, clap::Args)]
-struct Consent {
-    /// Do not ask for confirmation
-    #[arg(long, short)]
-    yes: bool,
-}
-
-impl Consent {
-    fn obtain(&self, question: &str) -> Result<()> {
-        if self.yes {
-            return Ok(());
-        } else if !io::stdin().is_terminal() {
-            return Err("nothing was changed: there is no terminal to ask, so add --yes".into());
-        }
-        write!(io::stderr(), "{question} [y/N] ")?;
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        match &*answer.trim().to_ascii_lowercase() {
-            "y" | "yes" => Ok(()),
-            _ => Err("nothing was changed".into()),
-        }
-    }
-}
-
-pub fn run(args: Args, bootstrap_server: &str) -> Result<()> {
-    let client = &mut args.patience.connect(bootstrap_server)?;
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
+    let client = &mut args.patience.connect(bootstrap)?;
     match args.action {
         Action::List { json } => list(client, json),
         Action::Describe { group, json } => describe(client, group, json),

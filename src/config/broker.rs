@@ -1,9 +1,12 @@
 //! The broker's settings, and the order in which they are read and checked.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::authorization::{self, Authorization};
 use super::consumer::{self, ASSIGNOR, Assignor, MIGRATION_POLICY, MigrationPolicy};
 use super::given::Given;
+use super::logins::{self, Logins};
 use super::node::{self, Node};
 use super::ported::{self, TOPIC_NUMBER};
 use super::syntax::{
@@ -12,8 +15,8 @@ use super::syntax::{
 };
 use super::table::{Setting, settings};
 use super::{
-    Address, ConfigError, Description, Listener, Overrides, Role, TopicDefaults, Warning,
-    connections, foreign, throttle, topic,
+    Address, ConfigError, Description, Listener, Overrides, Role, TopicDefaults, Transport,
+    Warning, connections, dialling, foreign, throttle, tls, topic,
 };
 use crate::types::{MIB, NodeId, Uuid};
 
@@ -106,6 +109,10 @@ settings! {
         connections_max_idle_ms: Option<u64> = "connections.max.idle.ms",
             default "600000", OrMinusOne(Whole(0, LONG_MAX));
 
+        /// How long a connection has, from its start, to finish TLS's handshake and its login.
+        connection_login_timeout_ms: u64 = "connection.login.timeout.ms",
+            default "30000", Whole(1, INT_MAX);
+
         /// The most record bytes in a Fetch response. Its first batch is sent whatever its size.
         fetch_max_bytes: usize = "fetch.max.bytes", default "57671680", Whole(1024, INT_MAX);
 
@@ -116,6 +123,12 @@ settings! {
         /// The most incremental fetch sessions that the broker keeps.
         max_incremental_fetch_session_cache_slots: usize =
             "max.incremental.fetch.session.cache.slots", default "1000", Whole(0, INT_MAX);
+
+        /// A client that has been quiet may use its quota for one window less than this at once.
+        quota_window_num: u64 = "quota.window.num", default "11", Whole(1, 3600);
+
+        /// The length of such a window.
+        quota_window_size_seconds: u64 = "quota.window.size.seconds", default "1", Whole(1, 3600);
 
         /// How long a partition remembers an idempotent producer after its last batch.
         producer_id_expiration_ms: i64 = "producer.id.expiration.ms",
@@ -326,9 +339,13 @@ settings! {
             default "20971520", Whole(1, LONG_MAX);
     }
     with {
-        /// The listeners that serve clients, all plaintext. A broker has at least one.
+        /// The listeners that serve clients. A broker has at least one.
         pub listeners: Vec<Listener>,
         pub role: Role,
+        pub authorization: Authorization,
+        /// By the name of each listener that uses SASL, the controller listener too.
+        pub logins: BTreeMap<String, Logins>,
+        pub transport: Transport,
         /// As at the start. Those in effect are in [`LiveConfig`](super::LiveConfig).
         pub topic_defaults: TopicDefaults,
         /// The settings as clients are told them, in the order of their names.
@@ -362,12 +379,18 @@ impl Config {
         let node_id = given.text_of(&SETTINGS[0]).unwrap_or(SETTINGS[0].default);
         let node_id = super::table::parse_accepted(&NODE_ID, Some(node_id));
         let (role, listeners) = node.role(node_id, &host_name, &given)?;
+        let logins = logins::read(&given, listeners.iter().chain(&role.controller_listener))?;
+        warnings.extend(logins::warn_if_unused(&given, &logins));
         let topic_defaults = TopicDefaults::read(&given)?;
-        let described = Description::of_broker(&given, &topic_defaults);
+        let transport = Transport::read(&given, &node, &role, &listeners, &mut warnings)?;
+        let described = Description::of_broker(&given, &topic_defaults, &transport);
         let config = Self::read(
             |setting| given.text_of(setting),
             listeners,
             role,
+            Authorization::load(&given)?,
+            logins,
+            transport,
             topic_defaults,
             described,
         );
@@ -383,6 +406,11 @@ impl Config {
     pub(super) fn description(&self, name: &str) -> Option<&Description> {
         let index = self.described.binary_search_by_key(&name, |it| it.name);
         index.ok().map(|index| &self.described[index])
+    }
+
+    /// Whether clients are told of this setting.
+    pub fn has(&self, name: &str) -> bool {
+        self.description(name).is_some()
     }
 
     /// The value that the broker was started with.
@@ -456,7 +484,11 @@ pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS
         .iter()
         .chain(node::SETTINGS)
+        .chain(authorization::SETTINGS)
+        .chain(tls::SETTINGS)
+        .chain(dialling::SETTINGS)
         .chain(connections::SETTINGS)
+        .chain(logins::all_settings())
         .chain(throttle::SETTINGS)
 }
 

@@ -36,6 +36,12 @@ pub enum ConfigError {
         value: String,
         problem: String,
     },
+    #[error("{origin}: {name} {problem}")]
+    Secret {
+        origin: Origin,
+        name: String,
+        problem: String,
+    },
     /// Leaves the value out, since it may be a password.
     #[error(
         "{origin}: {name} asks for {feature}, which Corelane does not have yet; \
@@ -70,6 +76,8 @@ pub enum Warning {
     /// Kafka's settings for parts that Corelane's design does without.
     Meaningless(Vec<String>),
     NotBuilt(Vec<String>),
+    /// Settings for a listener that the node neither has nor dials.
+    Strays(Vec<String>),
 }
 
 impl fmt::Display for Warning {
@@ -97,6 +105,11 @@ impl fmt::Display for Warning {
             Self::Meaningless(names) => write!(
                 formatter,
                 "ignoring Kafka settings that mean nothing to Corelane: {}",
+                names.join(", ")
+            ),
+            Self::Strays(names) => write!(
+                formatter,
+                "ignoring settings that name none of this node's listeners in lower case: {}",
                 names.join(", ")
             ),
             Self::NotBuilt(names) => write!(

@@ -3,21 +3,17 @@
 //! In these lists, a name that ends in a dot stands for every name that starts with it.
 
 use super::given::Given;
-use super::{ConfigError, Warning, topic};
+use super::{ConfigError, Warning, per_listener, topic};
 
 /// To ignore one of these would leave open what the operator meant to close.
 pub const REFUSED: &[(&str, &[&str])] = &[
-    ("TLS", &["ssl."]),
-    ("SASL", &["sasl.", "delegation.token.secret.key"]),
-    ("authentication", &["security.", "principal.builder.class"]),
+    ("another kind of TLS", &["ssl."]),
     (
-        "an authorizer",
-        &[
-            "authorizer.",
-            "super.users",
-            "allow.everyone.if.no.acl.found",
-        ],
+        "Kerberos, delegation tokens or SASL plug-ins",
+        &["sasl.", "delegation.token.secret.key"],
     ),
+    ("authentication", &["security.", "principal.builder.class"]),
+    ("another authorizer", &["authorizer."]),
     (
         "a policy",
         &[
@@ -29,11 +25,10 @@ pub const REFUSED: &[(&str, &[&str])] = &[
 ];
 
 /// Values of refused settings that ask for nothing; so does an empty one.
-const HARMLESS: &[(&str, &str)] = &[
-    ("allow.everyone.if.no.acl.found", "true"),
-    ("security.inter.broker.protocol", "PLAINTEXT"),
-    ("ssl.client.auth", "none"),
-];
+const HARMLESS: &[(&str, &str)] = &[(
+    "principal.builder.class",
+    "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+)];
 
 /// Kafka's thread pools, queues and Java classes, its own files, and ZooKeeper.
 pub const MEANINGLESS: &[&str] = &[
@@ -63,6 +58,10 @@ pub const MEANINGLESS: &[&str] = &[
     "producer.purgatory.",
     "queued.max.",
     "replica.high.watermark.checkpoint.interval.ms",
+    "ssl.keymanager.algorithm",
+    "ssl.provider",
+    "ssl.secure.random.implementation",
+    "ssl.trustmanager.algorithm",
     "unstable.",
     "zookeeper.",
 ];
@@ -74,8 +73,6 @@ pub const NOT_BUILT: &[&str] = &[
     "client.quota.callback.class",
     "config.providers",
     "config.providers.",
-    "connection.failed.authentication.delay.ms",
-    "connections.max.reauth.ms",
     "controller.quorum.append.",
     "controller.quorum.auto.join.enable",
     "controller.quorum.election.",
@@ -98,7 +95,6 @@ pub const NOT_BUILT: &[&str] = &[
     "metadata.log.max.snapshot.interval.ms",
     "offsets.",
     "producer.id.expiration.check.interval.ms",
-    "quota.",
     "remote.",
     "replica.",
     "replication.quota.",
@@ -115,8 +111,13 @@ pub const NOT_BUILT: &[&str] = &[
 /// Reviews every given name that is not among `known`.
 pub fn review(given: &Given, known: &[&'static str]) -> Result<Vec<Warning>, ConfigError> {
     let (mut warnings, mut meaningless, mut not_built) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, value, origin) in given.iter().filter(|(name, ..)| !known.contains(name)) {
-        if let Some(&(feature, _)) = REFUSED.iter().find(|(_, names)| is_among(name, names)) {
+    let is_known = |name| known.contains(&name) || per_listener::setting_of(name).is_some();
+    for (name, value, origin) in given.iter().filter(|(name, ..)| !is_known(name)) {
+        let is_named = |it: &&str| per_listener::is_setting(name, it);
+        if MEANINGLESS.iter().any(is_named) {
+            meaningless.push(name.into());
+        } else if let Some(&(feature, _)) = REFUSED.iter().find(|(_, names)| is_among(name, names))
+        {
             let is_harmless = |&(harmless, with): &(&str, &str)| {
                 name == harmless && value.eq_ignore_ascii_case(with)
             };

@@ -117,10 +117,23 @@ impl Given {
         Ok(())
     }
 
+    /// Leaves the value out. `problem` completes "NAME ...".
+    pub fn bad_secret(&self, name: &str, problem: impl Into<String>) -> ConfigError {
+        ConfigError::Secret {
+            origin: self.origin(name),
+            name: name.into(),
+            problem: problem.into(),
+        }
+    }
+
     /// `problem` completes "NAME is VALUE, but ...".
     pub fn bad_value(&self, name: &str, problem: impl Into<String>) -> ConfigError {
         let (value, origin) =
             (self.0.get(name).cloned()).unwrap_or((String::new(), Origin::Default));
+        // A URL may have a password in it.
+        if name.ends_with(".url") && value.contains('@') {
+            return self.bad_secret(name, problem);
+        }
         ConfigError::Value {
             origin,
             name: name.into(),

@@ -175,12 +175,10 @@ fn what_cannot_be_honoured_stops_the_start() {
         "log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1",
         "listeners=PLAINTEXT://host",
         "listeners=PLAINTEXT://:65536",
-        "listeners=SSL://:9093",
         "listeners=UNMAPPED://:9092",
         "listeners=CONTROLLER://:9093",
         "listeners=PLAINTEXT://:1,PLAINTEXT://:2",
         "listeners=PLAINTEXT://:1,B://:1\nlistener.security.protocol.map=B:PLAINTEXT",
-        "listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SASL_SSL",
         "advertised.listeners=PLAINTEXT://0.0.0.0:9092",
         "advertised.listeners=PLAINTEXT://[::]:9092",
         "advertised.listeners=OTHER://host:9092",
@@ -193,9 +191,11 @@ fn what_cannot_be_honoured_stops_the_start() {
         "controller.quorum.voters=1@a:9093,2@b:9093",
         "controller.quorum.bootstrap.servers=elsewhere:9093",
         "controller.quorum.bootstrap.servers=localhost:9093,localhost:9094",
-        "ssl.keystore.password=secret",
-        "sasl.enabled.mechanisms=PLAIN",
-        "listener.name.plaintext.plain.sasl.jaas.config=secret",
+        "ssl.engine.factory.class=secret",
+        "ssl.client.auth=yes",
+        "security.inter.broker.protocol=SSL",
+        "sasl.enabled.mechanisms=GSSAPI",
+        "listener.name.plaintext.gssapi.sasl.kerberos.service.name=secret",
         "authorizer.class.name=Standard",
         "create.topic.policy.class.name=Strict",
     ];
@@ -209,7 +209,7 @@ fn what_cannot_be_honoured_stops_the_start() {
         );
         assert!(!error.contains("secret"), "{error}");
     }
-    let harmless = "authorizer.class.name=\nssl.client.auth=none";
+    let harmless = "authorizer.class.name=\nssl.engine.factory.class=";
     assert_eq!(load(harmless, &[]), load("", &[]));
 }
 

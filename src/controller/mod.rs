@@ -4,6 +4,7 @@
 //! nothing, does no I/O and gets its randomness as an argument. The caller commits the records
 //! before it sends the reply.
 
+mod acls;
 mod adopt;
 mod alter;
 mod brokers;
@@ -16,15 +17,18 @@ mod election;
 mod error;
 mod links;
 mod placement;
+mod quotas;
 mod reassign;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use acls::{CreateAcls, DeleteAcls, admit as admit_acl};
 pub use adopt::{AdoptError, FoundLog, adopt_logs};
 pub use alter::NewPartitions;
 pub use brokers::{
@@ -38,9 +42,11 @@ pub use create::NewTopic;
 pub use delete::TopicRef;
 pub use election::{ChangeInSyncSets, ElectLeaders, InSyncChange};
 pub use error::TopicError;
+pub use quotas::{AlterQuotas, QuotaChange};
 pub use reassign::Reassign;
-pub use settings::{Edit, NewSettings, Resource, SettingsResults};
+pub use settings::{Edit, NewSettings, Resource, SettingsResults, alter_settings};
 pub use topics::{AlterSettings, CreatePartitions, CreateTopics, DeleteTopics};
+pub use users::{AlterUsers, UserChange};
 
 use crate::metadata::{Record, Topic};
 

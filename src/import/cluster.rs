@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::{ImportError, refuse};
-use crate::config::Overrides;
+use crate::config::{Overrides, ScramHash};
+use crate::metadata::{Acl, Credential, Hidden, Operation, PatternType, Permission, ResourceType};
 use crate::protocol::{DecodeError, Version, Wire, message};
 use crate::record::Records;
 use crate::runtime::disk;
@@ -82,6 +84,26 @@ message! {
         next: ProducerId,
     }
 
+    struct ScramRecord {
+        name: String,
+        hash: ScramHash = ScramHash::Sha256,
+        salt: Hidden,
+        stored_key: Hidden,
+        server_key: Hidden,
+        iterations: u32,
+    }
+
+    struct AclRecord {
+        id: Uuid,
+        resource_type: ResourceType = ResourceType::Topic,
+        name: String,
+        pattern_type: PatternType = PatternType::Literal,
+        principal: String,
+        host: String,
+        operation: Operation = Operation::All,
+        permission: Permission = Permission::Deny,
+    }
+
     struct ClientQuotaRecord {
         entity: Vec<QuotaEntity>,
         key: String,
@@ -103,9 +125,9 @@ pub struct Cluster {
     /// By the type and the name of the resource. The cluster's defaults are the broker "".
     pub settings: BTreeMap<(i8, String), Overrides>,
     pub next_producer_id: ProducerId,
-    pub acls: BTreeSet<Uuid>,
-    /// Each user with the number of a mechanism.
-    pub scram_credentials: BTreeSet<(String, u8)>,
+    pub acls: BTreeMap<Uuid, Arc<Acl>>,
+    /// A user that has been deleted has no credentials.
+    pub users: BTreeMap<String, BTreeMap<ScramHash, Credential>>,
     pub quotas: BTreeSet<String>,
     pub has_delegation_tokens: bool,
     pub unknown_kinds: BTreeSet<u8>,
@@ -202,7 +224,12 @@ impl Cluster {
             (_, None) => {
                 let version_max = match kind {
                     kind::PARTITION | kind::PARTITION_CHANGE => 2,
-                    kind::TOPIC | kind::CONFIG | kind::REMOVE_TOPIC | kind::PRODUCER_IDS => 0,
+                    kind::ACL
+                    | kind::TOPIC
+                    | kind::CONFIG
+                    | kind::SCRAM_CREDENTIAL
+                    | kind::REMOVE_TOPIC
+                    | kind::PRODUCER_IDS => 0,
                     _ => u8::MAX,
                 };
                 if version > version_max {
@@ -272,15 +299,34 @@ impl Cluster {
             kind::PRODUCER_IDS => {
                 self.next_producer_id = ProducerIdsRecord::from_bytes(body, version)?.next;
             }
-            kind::ACL => _ = self.acls.insert(id()?),
-            kind::REMOVE_ACL => _ = self.acls.remove(&id()?),
-            kind::SCRAM_CREDENTIAL | kind::REMOVE_SCRAM_CREDENTIAL => {
-                let mut decoder = crate::protocol::Decoder::new(body, version);
-                let credential = (String::decode(&mut decoder)?, u8::decode(&mut decoder)?);
-                match kind {
-                    kind::SCRAM_CREDENTIAL => self.scram_credentials.insert(credential),
-                    _ => self.scram_credentials.remove(&credential),
+            kind::ACL => {
+                let record = AclRecord::from_bytes(body, version)?;
+                let acl = Acl {
+                    principal: record.principal,
+                    resource_type: record.resource_type,
+                    name: record.name,
+                    pattern_type: record.pattern_type,
+                    host: record.host,
+                    operation: record.operation,
+                    permission: record.permission,
                 };
+                self.acls.insert(record.id, Arc::new(acl));
+            }
+            kind::REMOVE_ACL => _ = self.acls.remove(&id()?),
+            kind::SCRAM_CREDENTIAL => {
+                let record = ScramRecord::from_bytes(body, version)?;
+                let credential = Credential {
+                    salt: record.salt,
+                    iterations: record.iterations,
+                    stored_key: record.stored_key,
+                    server_key: record.server_key,
+                };
+                let credentials = self.users.entry(record.name).or_default();
+                credentials.insert(record.hash, credential);
+            }
+            kind::REMOVE_SCRAM_CREDENTIAL => {
+                let (name, hash) = <(String, ScramHash)>::from_bytes(body, version)?;
+                self.users.entry(name).or_default().remove(&hash);
             }
             kind::CLIENT_QUOTA => {
                 let mut record = ClientQuotaRecord::from_bytes(body, version)?;

@@ -1,10 +1,13 @@
 //! AddPartitionsToTxn: all of a transaction's partitions are added, or none.
 
+use std::collections::BTreeSet;
+
 use futures_util::stream::{self, StreamExt};
 
-use super::{Call, Handler, Reply, error};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::broker::transactions;
 use crate::coordinator::transaction::{Action, Command, PartitionSet, Producer};
+use crate::metadata::Operation;
 use crate::partition::EpochRule;
 use crate::protocol::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
@@ -12,7 +15,8 @@ use crate::protocol::{
     ErrorCode,
 };
 use crate::runtime;
-use crate::types::PartitionIndex;
+use crate::security::{Forbidden, Resource};
+use crate::types::{PartitionIndex, TopicName};
 
 const FIRST_WITH_FENCED: i16 = 2;
 const FIRST_FOR_BROKERS: i16 = 4;
@@ -20,7 +24,20 @@ const FIRST_FOR_BROKERS: i16 = 4;
 const OVERLAPPING_MAX: usize = 256;
 
 impl Handler for AddPartitionsToTxnRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        if access.version() < FIRST_FOR_BROKERS {
+            return authorize_client(self, access);
+        }
+        let refuse = |forbidden: Forbidden| AddPartitionsToTxnResponse {
+            error_code: forbidden.into(),
+            ..Default::default()
+        };
+        access.cluster(Operation::ClusterAction).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let mut response = AddPartitionsToTxnResponse::default();
         if call.version >= FIRST_FOR_BROKERS {
             let results = stream::iter(self.transactions).map(|transaction| add(transaction, call));
@@ -37,6 +54,43 @@ impl Handler for AddPartitionsToTxnRequest {
         }
         call.answer::<Self>(&response)
     }
+}
+
+/// One topic that may not be written refuses the whole request.
+fn authorize_client(
+    request: &AddPartitionsToTxnRequest,
+    access: Access<'_>,
+) -> Result<Whole, AddPartitionsToTxnResponse> {
+    let topics = &request.v3_and_below_topics;
+    let id = Resource::transactional_id(&request.v3_and_below_transactional_id);
+    let permit = access.require(Operation::Write, id);
+    let names = topics.iter().filter(|_| permit.is_ok());
+    let names = names.map(|topic| TopicName::clip(&topic.name));
+    let is_refused = |name: &&str| {
+        access
+            .require(Operation::Write, Resource::topic(name))
+            .is_err()
+    };
+    let refused = BTreeSet::from_iter(names.filter(is_refused));
+    let for_all = match permit {
+        Ok(permit) if refused.is_empty() => return Ok(permit),
+        permit => permit.err().map(ErrorCode::from),
+    };
+    let mut named = PartitionSet::default();
+    for topic in topics {
+        (topic.partitions.iter()).for_each(|&index| named.insert(&topic.name, index));
+    }
+    let existing = named.existing_in(access.topics().image());
+    let code_of = |topic: &str, index| match for_all {
+        Some(code) => code,
+        None if refused.contains(TopicName::clip(topic)) => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+        None if existing.contains(topic, index) => ErrorCode::OPERATION_NOT_ATTEMPTED,
+        None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    };
+    Err(AddPartitionsToTxnResponse {
+        results_by_topic_v3_and_below: results(&named, code_of),
+        ..Default::default()
+    })
 }
 
 async fn add(request: AddPartitionsToTxnTransaction, call: Call<'_>) -> AddPartitionsToTxnResult {

@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use super::fetch_session::{FetchSession, Key};
 use super::leader_hints::LeaderHints;
-use super::{Call, Handler, Reply, error};
+use super::throttle::Meter;
+use super::{Access, Call, Each, Handler, Reply, error};
 use crate::broker::{self, FetchLimits, Read, ReadRequest, Routed, TopicKey};
+use crate::metadata::{Operation, ResourceType, Traffic};
 use crate::partition::{PartitionError, ReadPosition};
 use crate::protocol::{
     AbortedTransaction, Chunks, DivergingEpoch, ErrorCode, FetchPartition, FetchPartitionResponse,
     FetchRequest, FetchResponse, FetchTopicResponse, Request,
 };
 use crate::runtime::sync::Share;
+use crate::security::Forbidden;
 use crate::storage;
 use crate::types::TopicName;
 use crate::types::{Isolation, LeaderEpoch, NodeId, Offset, TopicId};
@@ -29,15 +32,33 @@ impl Handler for FetchRequest {
     /// Earlier versions expect the old message formats.
     const SERVED: RangeInclusive<i16> = 4..=*Self::VERSIONS.end();
 
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Result<Each, Forbidden>;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
+        let permit = access.each(Operation::Read, ResourceType::Topic);
+        // A refusal is given for each partition of the session, which only `serve` knows.
+        Ok(
+            match self.replica_id.max(self.replica_state.replica_id) > NodeId::NONE {
+                true => (access.cluster(Operation::ClusterAction))
+                    .map(|_| permit.unless_on_cluster(Operation::ClusterAction, access)),
+                false => Ok(permit),
+            },
+        )
+    }
+
+    async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply {
+        let meter = Meter::of(call, Traffic::Fetch);
+        let allowed_bytes = meter.map_or(usize::MAX, Meter::burst_bytes);
+        let allowed_bytes = allowed_bytes.min(call.broker.config().fetch_max_bytes);
         let limits = FetchLimits {
             bytes_min: at_least_zero(self.min_bytes),
-            bytes_max: at_least_zero(self.max_bytes).min(call.broker.config().fetch_max_bytes),
+            bytes_max: at_least_zero(self.max_bytes).min(allowed_bytes),
             wait_max: Duration::from_millis(at_least_zero(self.max_wait_ms) as u64),
             isolation: Isolation::of_level(self.isolation_level),
         };
         let is_read_committed = limits.isolation == Isolation::ReadCommitted;
         let replica = self.replica_id.max(self.replica_state.replica_id);
+        let is_incremental = self.session_epoch > 0;
         let mut session = match update_session(self, call) {
             Ok(session) => session,
             Err(error_code) => {
@@ -47,8 +68,16 @@ impl Handler for FetchRequest {
                 });
             }
         };
-        let (reads, _memory) = read(route(&session, replica, call), limits, call).await;
+        if let Some(throttle_time_ms) = meter.and_then(Meter::refusal_to_fetch) {
+            return throttled(throttle_time_ms, is_incremental.then_some(session), call);
+        }
+        let checked_at = call.broker.topics().image().version();
+        let (mut reads, memory) = read(route(&session, replica, &permit, call), limits, call).await;
+        if call.access().is_enforced() && call.broker.topics().image().version() != checked_at {
+            withhold_revoked(&mut reads, route(&session, replica, &permit, call));
+        }
         let mut response = FetchResponse {
+            throttle_time_ms: meter.map_or(0, |meter| meter.charge(memory.units())),
             session_id: session.id(),
             ..Default::default()
         };
@@ -78,6 +107,19 @@ impl Handler for FetchRequest {
         }
         call.answer::<Self>(&response)
     }
+}
+
+/// Clients do not take an empty answer for the start of a session, so only an older one goes on.
+fn throttled(throttle_time_ms: i32, session: Option<FetchSession>, call: Call<'_>) -> Reply {
+    let session_id = session.as_ref().map_or(0, FetchSession::id);
+    if session_id != 0 {
+        call.session.fetch_session.replace(session);
+    }
+    call.answer::<FetchRequest>(&FetchResponse {
+        throttle_time_ms,
+        session_id,
+        ..Default::default()
+    })
 }
 
 fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession, ErrorCode> {
@@ -123,11 +165,20 @@ fn read_request(partition: &FetchPartition) -> ReadRequest {
 }
 
 /// Consumers have negative replica ids, and followers have streams of their own.
-fn route(session: &FetchSession, replica: NodeId, call: Call<'_>) -> Vec<Routed<ReadRequest>> {
+fn route(
+    session: &FetchSession,
+    replica: NodeId,
+    permit: &Result<Each, Forbidden>,
+    call: Call<'_>,
+) -> Vec<Routed<ReadRequest>> {
     let topics = call.broker.topics();
     let route = |((topic, index), request): (&Key, ReadRequest)| {
         let believed = request.position.current_leader_epoch;
-        let topic = topics.find(topic)?;
+        let topic = match (permit, topic) {
+            (Err(_), _) => return Err(PartitionError::Forbidden),
+            (Ok(permit), TopicKey::Id(id)) => permit.topic_by_id(&topics, *id, call)?,
+            (Ok(permit), TopicKey::Name(name)) => permit.topic_by_name(&topics, name, call)?,
+        };
         let (target, view) = (
             topic.target_in_epoch(*index, believed, call.broker)?,
             topic.view(),
@@ -138,6 +189,16 @@ fn route(session: &FetchSession, replica: NodeId, call: Call<'_>) -> Vec<Routed<
         Ok((target, ReadRequest { view, ..request }))
     };
     session.requests().map(route).collect()
+}
+
+/// A fetch can wait for as long as its client likes, and must not then bring records that were
+/// written after the right to them was taken away.
+fn withhold_revoked(reads: &mut [Result<Read, PartitionError>], routed: Vec<Routed<ReadRequest>>) {
+    for (read, routed) in reads.iter_mut().zip(routed) {
+        if let Err(PartitionError::Forbidden) = routed {
+            *read = Err(PartitionError::Forbidden);
+        }
+    }
 }
 
 /// Partitions that do not exist do not cut short the wait for the others, or a consumer of a

@@ -3,16 +3,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Call, Handler, Reply};
-use crate::metadata::{Partition, Topic};
+use super::{Access, Call, Handler, Reply, Whole};
+use crate::metadata::{Operation, Partition, Topic};
 use crate::protocol::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, PartitionReassignment,
     TopicReassignment,
 };
+use crate::security::Forbidden;
 use crate::types::PartitionIndex;
 
 impl Handler for ListPartitionReassignmentsRequest {
-    async fn serve(self, call: Call<'_>) -> Reply {
+    type Permit = Whole;
+
+    fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
+        let refuse = |forbidden: Forbidden| ListPartitionReassignmentsResponse {
+            error_code: forbidden.into(),
+            error_message: Some(forbidden.to_string()),
+            topics: Vec::from_iter(
+                self.topics
+                    .iter()
+                    .flatten()
+                    .map(|it| blank(&it.name, &it.partition_indexes)),
+            ),
+            ..Default::default()
+        };
+        access.cluster(Operation::Describe).map_err(refuse)
+    }
+
+    async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let mut asked = BTreeMap::<&str, BTreeSet<PartitionIndex>>::new();
         for topic in self.topics.iter().flatten() {
             (asked.entry(&topic.name).or_default()).extend(&topic.partition_indexes);
@@ -35,6 +53,18 @@ impl Handler for ListPartitionReassignmentsRequest {
             topics: image.topics().filter_map(|it| moves_of(it)).collect(),
             ..Default::default()
         })
+    }
+}
+
+/// A refusal repeats what was asked, as Kafka's does.
+fn blank(name: &str, indexes: &[PartitionIndex]) -> TopicReassignment {
+    let blank = |&partition_index| PartitionReassignment {
+        partition_index,
+        ..Default::default()
+    };
+    TopicReassignment {
+        name: name.into(),
+        partitions: indexes.iter().map(blank).collect(),
     }
 }
 

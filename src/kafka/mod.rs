@@ -3,13 +3,21 @@
 //! A handler turns a message into operations of the broker, and their results into Kafka's answer.
 //! It does not know about sockets, or how the broker does its work.
 
+// A handler that ignores its permit would skip the checks that it has declared.
+#![deny(unused_variables)]
+#![allow(clippy::result_large_err, reason = "a refusal is a part of the answer")]
+
+mod access;
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod by_partition;
+mod certificates;
 mod config_resource;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -19,6 +27,7 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod deliver;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -27,6 +36,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 #[cfg(test)]
 mod docs;
 mod elect_leaders;
@@ -47,13 +57,16 @@ mod list_offsets;
 mod list_partition_reassignments;
 mod list_transactions;
 mod loggers;
+pub mod login;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl;
 mod sync_group;
+mod throttle;
 mod txn_offset_commit;
 mod unregister_broker;
 mod update_features;
@@ -68,8 +81,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_lite::future::or;
 
+use self::access::{Access, Each, Permit, Remembered, Sifted, Whole};
 use self::fetch_session::FetchSession;
+use self::throttle::Throttle;
 use crate::broker::Broker;
+use crate::config::SecurityProtocol;
 use crate::coordinator::CoordinatorError;
 use crate::coordinator::group::GroupError;
 use crate::delay::DeliverRequest;
@@ -78,20 +94,27 @@ use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, Reques
 use crate::replication::StreamRequest;
 use crate::runtime::Task;
 use crate::runtime::sync::{Budget, Latch, Share};
+use crate::security::sasl::Gate;
+use crate::security::{Authorizer, Caller, Principal};
 
 /// What the handlers know of one connection.
 pub struct Session {
     broker: Rc<Broker>,
     listener: Arc<str>,
+    protocol: SecurityProtocol,
     peer: IpAddr,
+    principal: RefCell<Principal>,
+    rights: Remembered,
     fetch_session: RefCell<Option<FetchSession>>,
     /// Set when nothing will follow the request being served, which then should not linger.
     pub ending: Latch,
+    pub throttle: Throttle,
 }
 
 /// A request of which the header has been read.
 pub struct Request {
     frame: RequestFrame,
+    size_bytes: usize,
     /// The size of the allocation that the frame lies in.
     allocated_bytes: usize,
 }
@@ -129,9 +152,11 @@ struct Call<'a> {
     session: &'a Session,
     broker: &'a Rc<Broker>,
     client_id: &'a str,
+    key: ApiKey,
     version: i16,
     correlation_id: i32,
     allocated_bytes: usize,
+    request_bytes: usize,
 }
 
 /// A request type that the broker serves.
@@ -139,7 +164,14 @@ trait Handler: protocol::Request {
     const SERVED: RangeInclusive<i16> = Self::VERSIONS;
     const ADVERTISED: RangeInclusive<i16> = Self::SERVED;
 
-    async fn serve(self, call: Call<'_>) -> Reply;
+    /// What is left for `serve` to check or to report; see [`access`].
+    type Permit: Permit;
+
+    /// Makes the request's checks, or gives the answer that refuses all of it. `docs/acls.md` lists
+    /// them.
+    fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response>;
+
+    async fn serve(self, permit: Self::Permit, call: Call<'_>) -> Reply;
 }
 
 macro_rules! requests {
@@ -175,6 +207,7 @@ requests! {
     SyncGroupRequest,
     DescribeGroupsRequest,
     ListGroupsRequest,
+    SaslHandshakeRequest,
     ApiVersionsRequest,
     CreateTopicsRequest,
     DeleteTopicsRequest,
@@ -192,6 +225,7 @@ requests! {
     DescribeConfigsRequest,
     AlterConfigsRequest,
     DescribeLogDirsRequest,
+    SaslAuthenticateRequest,
     CreatePartitionsRequest,
     DeleteGroupsRequest,
     IncrementalAlterConfigsRequest,
@@ -202,6 +236,10 @@ requests! {
     UpdateFeaturesRequest,
     ListPartitionReassignmentsRequest,
     OffsetDeleteRequest,
+    DescribeUserScramCredentialsRequest,
+    AlterUserScramCredentialsRequest,
+    DescribeClientQuotasRequest,
+    AlterClientQuotasRequest,
     DescribeClusterRequest,
     DescribeProducersRequest,
     DescribeTransactionsRequest,
@@ -215,22 +253,67 @@ requests! {
 
 impl Session {
     pub fn new(broker: Rc<Broker>, listener: Arc<str>, peer: IpAddr) -> Self {
+        let mut listeners = broker.config().listeners.iter();
+        let found = listeners.find(|it| *it.name == *listener);
         Self {
+            protocol: found.expect("it came through a listener").protocol,
             broker,
             listener,
             peer,
+            principal: RefCell::new(Principal::anonymous()),
+            rights: Remembered::default(),
             fetch_session: RefCell::default(),
             ending: Latch::default(),
+            throttle: Throttle::default(),
         }
+    }
+
+    /// What the listener checks logins against, if it uses SASL.
+    pub fn gate(&self) -> Option<&Gate> {
+        self.broker.node.gates.get(&*self.listener)
+    }
+
+    /// Whether requests that are ours alone, and only for brokers, can be meant for this connection.
+    fn check_serves_peers(&self) -> Result<(), &'static str> {
+        if *self.listener != self.broker.config().role.peer_listener {
+            Err("this is not the listener that inter.broker.listener.name names")
+        } else if self.broker.newest_image().members().len() < 2 {
+            Err("this node is the only one of its cluster")
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn listener(&self) -> &str {
+        &self.listener
+    }
+
+    /// Whom the TLS handshake has proved. With SASL only the login counts.
+    pub fn note_certificate(&self, principal: Principal) {
+        if self.gate().is_none() {
+            self.principal.replace(principal);
+        }
+    }
+
+    pub fn protocol(&self) -> SecurityProtocol {
+        self.protocol
+    }
+
+    pub fn principal(&self) -> Principal {
+        self.principal.borrow().clone()
+    }
+
+    fn caller(&self) -> Caller {
+        Caller::new(self.principal(), self.peer)
     }
 }
 
 impl Request {
     /// `frame` is without its length, and lies in an allocation of `allocated_bytes`.
     pub fn parse(frame: Bytes, allocated_bytes: usize) -> Result<Self, Hangup> {
-        let frame = RequestFrame::parse(&frame)?;
         Ok(Self {
-            frame,
+            frame: RequestFrame::parse(&frame)?,
+            size_bytes: frame.len(),
             allocated_bytes,
         })
     }
@@ -253,9 +336,13 @@ impl Request {
             return Ok(None);
         }
         let request: StreamRequest = self.frame.body()?;
+        let topics = session.broker.topics();
+        let authorizer = Authorizer::new(&node.config, topics.image());
         Err(Hangup::Stranger(
-            if *session.listener != node.config.role.peer_listener {
-                "this is not the listener that inter.broker.listener.name names"
+            if let Err(cause) = session.check_serves_peers() {
+                cause
+            } else if (authorizer.require_node(&session.caller(), &ApiKey::REPLICATE)).is_err() {
+                "its user is not allowed ClusterAction on the cluster"
             } else if request.cluster_id != node.cluster_id {
                 "it belongs to another cluster"
             } else if usize::from(request.shard) >= node.shards.len() {
@@ -273,9 +360,7 @@ impl Request {
     }
 
     pub async fn serve(self, session: &Session) -> Result<Reply, Hangup> {
-        if self.frame.header.api_key == ApiKey::DELIVER
-            && *session.listener == session.broker.config().role.peer_listener
-        {
+        if self.frame.header.api_key == ApiKey::DELIVER && session.check_serves_peers().is_ok() {
             return Box::pin(serve::<DeliverRequest>(self, session)).await;
         }
         match api_versions::answer_if_too_new(&self.frame.header) {
@@ -304,21 +389,31 @@ async fn serve<R: Handler>(mut request: Request, session: &Session) -> Result<Re
         session,
         broker: &session.broker,
         client_id: client_id.as_deref().unwrap_or_default(),
+        key: R::KEY,
         version: request.frame.header.api_version,
         correlation_id: request.frame.header.correlation_id,
         allocated_bytes: request.allocated_bytes,
+        request_bytes: request.size_bytes,
     };
     if !R::SERVED.contains(&call.version) {
         return Err(request.unsupported());
     }
     metrics::count_request(R::KEY.0);
-    let body: R = request.frame.body()?;
+    let mut body: R = request.frame.body()?;
     // A batch that is then the frame's only user can be appended without a copy.
     drop(request);
-    Ok(body.serve(call).await)
+    let permit = match body.authorize(call.access()) {
+        Ok(permit) => permit,
+        Err(refusal) => return Ok(call.answer::<R>(&refusal)),
+    };
+    Ok(body.serve(permit, call).await)
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    fn access(self) -> Access<'a> {
+        Access(self)
+    }
+
     /// The client's address, as Kafka shows it for the members of groups.
     fn client_host(self) -> String {
         format!("/{}", self.session.peer.to_canonical())

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::{Broker, Cluster, Member, Partition, PartitionChanges, Record, Settings, Topic};
+use super::{
+    Acls, Broker, Cluster, Member, Partition, PartitionChanges, Quotas, Record, Settings, Topic,
+    Users,
+};
 use crate::config::{Config, LiveConfig, Overrides, TopicConfig, TopicDefaults};
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId, TopicName};
 
@@ -29,8 +32,11 @@ pub struct Image {
     deleted: OrdSet<TopicId>,
     deleted_in_order: Vector<TopicId>,
     partition_count: usize,
+    quotas: Quotas,
     next_producer_id: ProducerId,
     settings: Settings,
+    acls: Acls,
+    users: Users,
 }
 
 /// How the topics of two images differ, in the order of their ids.
@@ -44,6 +50,8 @@ pub struct Changes {
     pub changed: Vec<Arc<Topic>>,
     /// As they were.
     pub deleted: Vec<Arc<Topic>>,
+    /// Whether the ACLs may differ, and so who sees which topics.
+    pub affects_acls: bool,
 }
 
 /// A record that cannot follow those before it.
@@ -146,6 +154,10 @@ impl Image {
         self.partition_count
     }
 
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
+    }
+
     /// Where the next block of producer ids starts.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
@@ -155,6 +167,14 @@ impl Image {
         &self.settings
     }
 
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    pub fn users(&self) -> &Users {
+        &self.users
+    }
+
     /// What is in effect on the broker that was started with `config`.
     pub fn live_config(&self, config: &Config) -> LiveConfig {
         LiveConfig::new(config, self.settings.of_broker(config.node_id))
@@ -162,7 +182,10 @@ impl Image {
 
     /// Skips what the images share, so if this one grew from `older` the cost follows the changes.
     pub fn changes_since(&self, older: &Self) -> Changes {
-        let mut changes = Changes::default();
+        let mut changes = Changes {
+            affects_acls: !self.acls.is_same(&older.acls),
+            ..Changes::default()
+        };
         for difference in older.topics_by_id.diff(&self.topics_by_id) {
             match difference {
                 DiffItem::Add(_, topic)
@@ -202,7 +225,10 @@ impl Image {
             .chain(brokers)
             .chain(topics)
             .chain(deleted)
+            .chain(self.quotas.to_records())
             .chain(self.settings.to_records())
+            .chain(self.acls.iter().cloned().map(Record::Acl))
+            .chain(self.users.to_records())
             .chain([producer_ids])
             .collect()
     }
@@ -213,6 +239,8 @@ impl Image {
             match record {
                 Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker.clone())),
                 Record::RemoveBroker(id) => drop(self.brokers.remove(id)),
+                Record::Acl(acl) => self.acls.insert(acl),
+                Record::RemoveAcl(acl) => self.acls.remove(acl),
                 Record::Cluster(cluster) => self.cluster = *cluster,
                 Record::Member(member) => drop(self.members.insert(member.node_id, member.clone())),
                 Record::RemoveMember(id) => drop(self.members.remove(id)),
@@ -224,11 +252,14 @@ impl Image {
                         .ok_or(ReplayError::NoSuchTopic(*id))?;
                     self.remember_deleted(*id);
                 }
+                Record::Quota((entity, rates)) => self.quotas.replace(entity, *rates),
                 Record::DeletedTopic(id) => self.remember_deleted(*id),
                 Record::NextProducerId(next) if *next < self.next_producer_id => {
                     return Err(ReplayError::ProducerIdsRepeat(*next));
                 }
                 Record::NextProducerId(next) => self.next_producer_id = *next,
+                Record::User(user) => self.users.replace(user),
+                Record::DecoyKey(key) => self.users.set_decoy_key(key),
                 Record::Settings((scope, values)) => self.settings.replace(scope, values),
             }
         }

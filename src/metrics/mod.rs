@@ -33,8 +33,16 @@ macro_rules! counters {
 counters! {
     Connections = "connections_total", "Connections accepted.";
     Hangups = "hangups_total", "Connections closed over a request that could not be answered.";
+    Refusals = "authorization_refusals_total", "Operations that the ACLs did not allow.";
+    Logins = "logins_total", "Logins by SASL that succeeded, renewals included.";
+    FailedLogins = "failed_logins_total", "Logins that were refused or took too long.";
+    ExpiredLogins = "expired_logins_total", "Connections closed for using a login that had expired.";
+    TlsRefusals = "tls_refusals_total", "TLS handshakes that either side refused.";
     ReceivedBytes = "received_bytes_total", "Bytes read from clients.";
     SentBytes = "sent_bytes_total", "Bytes written to clients.";
+    ThrottledProduces = "throttled_produces_total", "Produce requests that were over a quota.";
+    ThrottledFetches = "throttled_fetches_total", "Fetches and searches that were over a quota.";
+    ThrottledMilliseconds = "throttled_milliseconds_total", "How long those were told to wait.";
     AppendedBytes = "appended_bytes_total", "Bytes of batches appended, as stored.";
     AppendedRecords = "appended_records_total", "Records appended.";
     FetchedBytes = "fetched_bytes_total", "Bytes of batches in answers to fetches.";

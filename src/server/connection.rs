@@ -8,11 +8,12 @@ use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 
 use super::admission::Place;
+use super::doorman::{Dismissal, Doorman};
 use super::frames::{FrameError, FrameReader};
 use super::replies::{Replies, SendError};
 use crate::broker::{self, Broker};
@@ -39,6 +40,12 @@ enum End {
     Replication,
     #[error("there are too many, and it is not another broker's")]
     Excess,
+    #[error("its TLS handshake failed: {0}")]
+    Handshake(io::Error),
+    #[error("its TLS handshake took longer than connection.login.timeout.ms")]
+    SlowHandshake,
+    #[error(transparent)]
+    Login(#[from] Dismissal),
     #[error(transparent)]
     Frame(FrameError),
     #[error(transparent)]
@@ -53,6 +60,8 @@ struct Connection {
     session: Session,
     replies: Replies,
     is_on_trial: bool,
+    peer: SocketAddr,
+    accepted_at: Instant,
 }
 
 /// Serves `stream` on the current shard.
@@ -60,6 +69,7 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
     let broker = Broker::current();
     metrics::add(Counter::Connections, 1);
     let counted = broker.connections.charge(1);
+    let accepted_at = time::now();
     runtime::spawn(async move {
         let end = match Socket::new(stream) {
             Ok(socket) => {
@@ -71,6 +81,8 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
                     session,
                     replies,
                     is_on_trial: place.is_on_trial(),
+                    peer,
+                    accepted_at,
                 }
                 .serve()
                 .await
@@ -78,8 +90,16 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
             Err(error) => End::Socket(error),
         };
         match end {
-            End::Socket(_) | End::Idle | End::Stopping | End::Replication | End::Excess => {
+            End::Socket(_)
+            | End::Idle
+            | End::Stopping
+            | End::Replication
+            | End::Excess
+            | End::Login(_) => {
                 tracing::debug!("closed the connection from {peer}: {end}")
+            }
+            End::Handshake(_) | End::SlowHandshake => {
+                tracing::info!("closed the connection from {peer}: {end}")
             }
             End::Frame(_) | End::Send(_) | End::Hangup(_) => {
                 metrics::add(Counter::Hangups, 1);
@@ -115,18 +135,34 @@ impl Connection {
             replies,
             ..
         } = self;
+        let patience = Duration::from_millis(broker.config().connection_login_timeout_ms);
+        or(self.stopping(), self.shake_hands(patience)).await?;
         let mut frames = FrameReader::new(
             socket,
             &broker.memory,
             broker.config().socket_request_max_bytes,
         );
+        let doorman = |gate| Doorman::new(gate, session, replies, self.peer, patience);
+        let mut doorman = session.gate().map(doorman);
+        if let Some(doorman) = &mut doorman {
+            let admit = async { Ok(doorman.admit(&mut frames, self.accepted_at).await?) };
+            or(self.stopping(), admit).await?;
+        }
         let mut overlapping = None;
         loop {
             let next = async {
+                if let Some(unmuted_at) = session.throttle.take_mute() {
+                    or(time::sleep_until(unmuted_at), socket.ended()).await;
+                }
                 replies.until_room().await;
                 Ok(frames.next().await?)
             };
             let frame = or(self.stopping(), next).await?;
+            if let Some(doorman) = &mut doorman
+                && doorman.intercept(&mut frames, &frame.bytes).await?
+            {
+                continue;
+            }
             let request_bytes = frame.bytes.len();
             let request = Request::parse(frame.bytes, frame.allocated_bytes)?;
             if let Some(request) = request.stream_request(session)? {
@@ -157,6 +193,22 @@ impl Connection {
             replies.push(reply, request_bytes);
             runtime::yield_if_needed().await;
         }
+    }
+
+    /// The time that it takes is missing from the time for a login.
+    async fn shake_hands(&self, patience: Duration) -> Result<(), End> {
+        let Some(tls) = self.broker.node.keyring.get(self.session.listener()) else {
+            return Ok(());
+        };
+        match Box::pin(time::timeout(patience, tls.accept(&self.socket))).await {
+            Some(Ok(principal)) => self.session.note_certificate(principal),
+            Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                return Err(End::Handshake(error));
+            }
+            Some(Err(error)) => return Err(error.into()),
+            None => return Err(End::SlowHandshake),
+        }
+        Ok(())
     }
 
     /// Never returns; it only cuts short a long poll that nobody should wait for.

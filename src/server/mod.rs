@@ -6,7 +6,9 @@
 
 mod admission;
 mod adopt;
+mod certificates;
 mod connection;
+mod doorman;
 mod export;
 mod frames;
 mod listeners;
@@ -17,7 +19,6 @@ mod recover;
 mod replies;
 mod resources;
 
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -31,11 +32,15 @@ use self::listeners::Listeners;
 use self::membership::Membership;
 use self::monitor::{Monitor, Systemd};
 use self::resources::Resources;
-use crate::broker::{Broker, Memory, Node};
-use crate::config::Config;
+use crate::broker::{Broker, Memory, Node, QuotaLedger};
+use crate::client::Dialer;
+use crate::config::{Config, STANDARD_AUTHORIZER};
 use crate::metadata::Image;
-use crate::quorum::{CommandError, QuorumError};
+use crate::quorum::{CommandError, Network, QuorumError};
 use crate::runtime::{self, Executor};
+use crate::security::audit;
+use crate::security::sasl::KeysError;
+use crate::security::tls::{Keyring, KeyringError};
 use crate::storage::{Directories, DirectoryLock, LogCheckpoints, Run, StorageError, Store};
 use crate::types::ShardId;
 
@@ -46,6 +51,10 @@ pub enum ServeError {
     #[error(transparent)]
     Listener(#[from] listeners::ListenError),
     #[error(transparent)]
+    Keys(#[from] KeysError),
+    #[error(transparent)]
+    Tls(#[from] KeyringError),
+    #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
     Quorum(#[from] QuorumError),
@@ -55,6 +64,11 @@ pub enum ServeError {
     Mismatch(#[from] recover::Mismatch),
     #[error(transparent)]
     Adoption(#[from] adopt::Refusal),
+    #[error(
+        "the cluster has {0} ACLs, and without an authorizer everyone could do everything; set \
+         authorizer.class.name={STANDARD_AUTHORIZER}, or acls.ignore=true if that is meant"
+    )]
+    UnenforcedAcls(usize),
     #[error("cannot {0}: {1}")]
     Host(&'static str, std::io::Error),
 }
@@ -83,10 +97,14 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     }));
     (config.make_paths_absolute())
         .map_err(|error| ServeError::Host("resolve the paths in the settings", error))?;
+    if config.authorization.is_enabled {
+        audit::start().map_err(|error| ServeError::Host("start a thread", error))?;
+    }
+    let keyring = Keyring::load(&config)?;
     let resources = Resources::survey(&config)?;
     let control = Executor::start("control", None)?;
     let listeners = Listeners::bind(&config)?;
-    let for_quorum = listeners::bind_controller(&config)?;
+    let for_quorum = listeners::for_quorum(&config, &keyring)?;
     let http = listeners::bind_http(&config)?;
     let shards = resources.start_shards()?;
     let systemd = Systemd::find(std::env::var_os);
@@ -98,6 +116,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
         shards,
         &listeners,
         for_quorum,
+        keyring,
     ))?;
 
     // Until here a signal simply kills the process, which recovery is built for.
@@ -132,22 +151,33 @@ impl Server {
         control: Executor,
         shards: Vec<Executor>,
         listeners: &Listeners,
-        for_quorum: Option<TcpListener>,
+        for_quorum: Network,
+        keyring: Keyring,
     ) -> Result<Self, ServeError> {
         let locks = DirectoryLock::claim(&config)?;
+        let gates = doorman::open_gates(&config)?;
         let for_control = config.clone();
         let join = control.call(|| Membership::join(for_control, for_quorum));
         let (membership, directories, mut image) = join.await?;
+        let (authorization, acl_count) = (&config.authorization, image.acls().count());
+        if acl_count > 0 && !authorization.is_enabled && !authorization.may_ignore_acls {
+            return Err(ServeError::UnenforcedAcls(acl_count));
+        }
         let node = Arc::new(Node {
             cluster_id: directories.cluster_id(),
             incarnation: membership.incarnation,
             fetch_sessions: 0.into(),
             throttle: Default::default(),
+            quotas: QuotaLedger::new(&config),
             live_config: Arc::new(image.live_config(&config)).into(),
+            dialer: Dialer::along(&config.transport.to_brokers, &keyring),
+            keyring,
             config,
             quorum: membership.quorum.clone(),
+            gates,
             shards,
         });
+        certificates::watch(&node).map_err(|error| ServeError::Host("start a thread", error))?;
         let mut run = None;
         if node.config.role.is_broker {
             run = Some(start_shards(&node, resources, &control, &directories, &image).await?);

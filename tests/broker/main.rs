@@ -4,7 +4,9 @@
 //! own code. Where Kafka has an answer, the tests expect that of Kafka 4.4, except for the
 //! differences in `docs/compatibility.md`.
 
+mod acls;
 mod adoption;
+mod between_nodes;
 mod cleanup;
 mod cluster_command;
 mod cluster_requests;
@@ -26,19 +28,23 @@ mod isolation;
 mod lifecycle;
 mod links;
 mod live_settings;
+mod logins;
 mod long_poll;
 mod lookup;
 mod offsets;
 mod places;
 mod produce;
 mod quorum;
+mod quotas;
 mod replication;
 mod service;
 mod sessions;
 mod settings;
 mod support;
+mod tls;
 mod topics;
 mod transactions;
+mod users;
 mod verify;
 mod versions;
 mod views;

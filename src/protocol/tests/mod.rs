@@ -14,6 +14,7 @@ macro_rules! for_each_api {
             ListConfigResourcesRequest
             AlterPartitionReassignmentsRequest
             ElectLeadersRequest
+            DescribeClientQuotasRequest AlterClientQuotasRequest
             DescribeQuorumRequest
             UnregisterBrokerRequest
             UpdateFeaturesRequest
@@ -26,6 +27,8 @@ macro_rules! for_each_api {
             JoinGroupRequest SyncGroupRequest HeartbeatRequest LeaveGroupRequest
             ListGroupsRequest DescribeGroupsRequest DeleteGroupsRequest OffsetDeleteRequest
             DescribeProducersRequest
+            SaslHandshakeRequest SaslAuthenticateRequest
+            DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
             ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest
             DeleteRecordsRequest DescribeConfigsRequest CreatePartitionsRequest
             IncrementalAlterConfigsRequest)

@@ -5,8 +5,10 @@ mod broker;
 mod client;
 pub mod cluster;
 pub mod files;
+pub mod login;
 pub mod producer;
 pub mod requests;
+pub mod tls;
 
 use std::time::{Duration, Instant};
 
