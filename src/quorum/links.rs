@@ -159,9 +159,14 @@ impl Links {
             Err(ErrorKind::TimedOut.into())
         };
         let entry = or(gate.admit(stream, TERMS.silence_max), give_up).await;
+        let logins = gate.logins.as_ref().filter(|_| entry.is_err());
         let Err(error) = self.serve(entry).await;
-        if error.kind() == ErrorKind::InvalidData {
-            tracing::warn!("closed {from} on the controller listener: {error}");
+        match (error.kind(), logins) {
+            (ErrorKind::InvalidData, Some(logins)) => logins.note_failure(from, &error),
+            (ErrorKind::InvalidData, None) => {
+                tracing::warn!("closed {from} on the controller listener: {error}");
+            }
+            _ => {}
         }
     }
 
