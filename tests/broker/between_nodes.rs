@@ -199,6 +199,19 @@ fn a_node_of_several_does_not_start_without_its_own_login() {
 }
 
 #[test]
+fn a_node_that_is_its_own_quorum_needs_no_login_or_trust_of_its_own() {
+    let authority = Authority::new();
+    let mut broker = Broker::new(&[
+        "listeners=SASL_SSL://127.0.0.1:0,CONTROLLER://127.0.0.1:0",
+        "controller.listener.names=CONTROLLER",
+        "sasl.enabled.mechanisms=SCRAM-SHA-256",
+        &authority.settings("node", &[])[0],
+    ]);
+    broker.export("SSL_CERT_FILE", "/dev/null");
+    broker.start();
+}
+
+#[test]
 fn a_single_node_refuses_the_requests_of_brokers_from_everyone() {
     let broker = Broker::running(&[]);
     for (key, cause) in [

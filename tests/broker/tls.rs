@@ -134,7 +134,7 @@ fn a_handshake_that_is_none_or_never_ends_is_cut_off_and_harms_nobody() {
         assert!(end.is_ok() || end.is_err_and(|it| it.kind() == ErrorKind::ConnectionReset));
     };
     let mut plaintext = Client::connect(&site.address());
-    drop(plaintext.send(3, &ApiVersionsRequest::default()));
+    plaintext.send(3, &ApiVersionsRequest::default());
     is_closed(plaintext);
     site.await_log("the other side does not speak TLS");
 

@@ -68,7 +68,7 @@ def admit_workload(nodes, stronghold, directory):
         ("read", "--group", "*"),
         ("write", "--transactional-id", "*"),
     ):
-        subprocess.run([*command, "--operation", *rights], check=True)
+        subprocess.run([*command, "--operation", *rights], check=True, stdout=subprocess.DEVNULL)
     return stronghold.user
 
 

@@ -96,7 +96,7 @@ def test_kafka_configs_renews_a_certificate(site):
     configure("--alter", "--add-config", setting)
     expected = ssl.PEM_cert_to_DER_cert(renewed.with_suffix(".crt").read_text())
     wait_for(lambda: shown(site.addresses["SSL"], Access(site.authority.certificate)), expected)
-    assert setting in configure("--describe")
+    wait_for(lambda: setting in configure("--describe"), True)
 
 
 def shown(address, access):

@@ -27,6 +27,7 @@ pub struct Ends {
 /// Sessions are never resumed: each connection proves itself against the stores of its own time.
 pub struct Context {
     pub server: Option<Arc<ServerConfig>>,
+    /// `None` also if nobody is trusted, which matters only once there is somebody to dial.
     pub client: Option<Arc<ClientConfig>>,
     pub identity: Option<Identity>,
 }
@@ -55,7 +56,9 @@ impl Context {
         };
         Ok(Self {
             server: ends.accepts.then(|| parts.server()).transpose()?,
-            client: ends.dials.then(|| parts.client()).transpose()?,
+            client: (ends.dials.then(|| parts.trust_in_servers()).flatten())
+                .map(|trust| parts.client(trust))
+                .transpose()?,
             identity,
         })
     }
@@ -92,15 +95,17 @@ impl Parts<'_> {
         Ok(Arc::new(config))
     }
 
-    fn client(&self) -> Result<Arc<ClientConfig>, TlsError> {
+    fn trust_in_servers(&self) -> Option<Arc<Trust>> {
         let of_host = || Trust::new(sources::trusted_by_host(), self.settings, &self.provider);
-        let needs_trust = "the host trusts no authority, so it needs ssl.truststore.location";
-        let trust = self.trust.clone().or_else(|| of_host().map(Arc::new));
+        self.trust.clone().or_else(|| of_host().map(Arc::new))
+    }
+
+    fn client(&self, trust: Arc<Trust>) -> Result<Arc<ClientConfig>, TlsError> {
         let builder = ClientConfig::builder_with_provider(self.provider.clone())
             .with_protocol_versions(&self.versions(self.settings.offers_newest))
             .or(Err(TlsError::NoCipherSuite))?
             .dangerous()
-            .with_custom_certificate_verifier(trust.ok_or(TlsError::Settings(needs_trust))?);
+            .with_custom_certificate_verifier(trust);
         let mut config = match self.own_key() {
             Some(key) => builder.with_client_cert_resolver(key),
             None => builder.with_no_client_auth(),

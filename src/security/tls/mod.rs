@@ -96,7 +96,8 @@ impl Tls {
         let name = ServerName::try_from(host.to_owned());
         let name = name.map_err(|_| invalid(format!("no certificate can name {host:?}")))?;
         let config = self.context().client.clone();
-        Session::client(config.ok_or_else(|| invalid("this node is alone"))?, name)
+        let untrusting = "this host trusts no authority, so ssl.truststore.location must be set";
+        Session::client(config.ok_or_else(|| invalid(untrusting))?, name)
     }
 
     fn context(&self) -> Arc<Context> {

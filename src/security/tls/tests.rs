@@ -46,8 +46,6 @@ fn a_subject_is_written_as_java_writes_it() {
         ),
         (&[&[(CN, UTF8, b"  a b ")]], r"CN=\ \ a b\ "),
         (&[&[(CN, UTF8, b"Zo\xc3\xab")]], "CN=Zoë"),
-        (&[&[(CN, 0x1e, b"\0Z\0o\0\xeb")]], "CN=Zoë"),
-        (&[&[(CN, 0x14, b"Zo\xeb")]], "CN=Zoë"),
         (&[&[(CN, der::INTEGER, &[7])]], "CN=#020107"),
         (
             &[&[(EMAIL, 0x16, b"a@b")]],
@@ -58,7 +56,9 @@ fn a_subject_is_written_as_java_writes_it() {
     for (parts, expected) in cases {
         assert_eq!(subject_of(parts), expected);
     }
-    // Java has a replacement character here, which other subjects would share.
+    // Java 17 reads all of these as UTF-8, with replacement characters that other subjects share.
+    assert_eq!(subject_of(&[&[(CN, 0x1e, b"\0Z\0o\0\xeb")]]), "CN=Zoë");
+    assert_eq!(subject_of(&[&[(CN, 0x14, b"Zo\xeb")]]), "CN=Zoë");
     assert_eq!(subject_of(&[&[(CN, UTF8, b"\xff")]]), "CN=#0c01ff");
 }
 
