@@ -1,4 +1,4 @@
-"""Clients connect by TLS, with and without certificates, to stores that the real tools have made."""
+"""Clients connect by TLS, with and without certificates, and real tools make the stores."""
 
 import socket
 import ssl
@@ -138,7 +138,10 @@ def key_stores(authority):
         ("rsa", "-traditional"),
     ]:
         openssl(*conversion, "-in", key, "-out", converted)
-        inline = {"ssl.keystore.key": converted.read_text(), "ssl.keystore.certificate.chain": chain}
+        inline = {
+            "ssl.keystore.key": converted.read_text(),
+            "ssl.keystore.certificate.chain": chain,
+        }
         inline = {name: text.replace("\n", " ") for name, text in inline.items()}
         yield inline | {"ssl.key.password": PASSWORD}, trusted
 
@@ -179,7 +182,9 @@ def list_topics(address, settings, file):
     lines = (f"{name}={value}\n" for name, value in settings.items())
     config = write(file, "".join(["security.protocol=SSL\n", *lines]))
     command = ["topic", "list", "--bootstrap-server", address, "--command-config", config]
-    return subprocess.run([Corelane.binary(), *command], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [Corelane.binary(), *command], capture_output=True, text=True, check=False
+    )
 
 
 def test_stores_are_read_as_keytool_and_openssl_write_them(request, tmp_path):

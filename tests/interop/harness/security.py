@@ -1,4 +1,4 @@
-"""Certificates, what a client needs to get into a secured broker, and the settings of such a one."""
+"""Certificates, what a client needs to get into a secured broker, and the settings of one."""
 
 import json
 import socket
@@ -25,7 +25,7 @@ class Authority:
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.certificate, self.key = directory / f"{name}.crt", directory / f"{name}.key"
-        files = ("-keyout", self.key, "-out", self.certificate)
+        files: list[str | Path] = ["-keyout", self.key, "-out", self.certificate]
         openssl("req", "-x509", "-noenc", "-newkey", *CURVE, "-subj", f"/CN={name}", *files)
 
     def issue(self, name: str, subject: str = "", key_type: Sequence[str] = CURVE) -> Path:
@@ -58,7 +58,7 @@ class Access:
     @property
     def stores(self) -> dict[str, str]:
         """Under the names that brokers and Java's clients share."""
-        settings = {}
+        settings: dict[str, str] = {}
         for kind, file in (("truststore", self.trusted), ("keystore", self.identity)):
             if file:
                 settings |= {f"ssl.{kind}.type": "PEM", f"ssl.{kind}.location": str(file)}
