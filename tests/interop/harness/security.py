@@ -31,12 +31,11 @@ class Authority:
     def issue(self, name: str, subject: str = "", key_type: Sequence[str] = CURVE) -> Path:
         """Returns `name.pem`, which holds both `name.key` and `name.crt`."""
         key, certificate, both = (self.directory / f"{name}.{end}" for end in ("key", "crt", "pem"))
-        openssl(
-            *("req", "-x509", "-noenc", "-newkey", *key_type, "-keyout", key, "-out", certificate),
-            *("-utf8", "-subj", subject or f"/CN={name}", "-CA", self.certificate),
-            *("-CAkey", self.key, "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"),
-            *("-addext", "basicConstraints=CA:FALSE"),
-        )
+        request = ["req", "-x509", "-noenc", "-newkey", *key_type, "-utf8"]
+        request += ["-subj", subject or f"/CN={name}", "-addext", "basicConstraints=CA:FALSE"]
+        request += ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
+        files = ["-keyout", key, "-out", certificate, "-CA", self.certificate, "-CAkey", self.key]
+        openssl(*request, *map(str, files))
         both.write_text(key.read_text() + certificate.read_text())
         return both
 
