@@ -1,4 +1,4 @@
-"""Certificates, what a client needs to get into a secured broker, and the settings of such a one."""
+"""Certificates, what a client needs to get into a secured broker, and the settings of one."""
 
 import json
 import socket
@@ -25,18 +25,17 @@ class Authority:
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.certificate, self.key = directory / f"{name}.crt", directory / f"{name}.key"
-        files = ("-keyout", self.key, "-out", self.certificate)
+        files: list[str | Path] = ["-keyout", self.key, "-out", self.certificate]
         openssl("req", "-x509", "-noenc", "-newkey", *CURVE, "-subj", f"/CN={name}", *files)
 
     def issue(self, name: str, subject: str = "", key_type: Sequence[str] = CURVE) -> Path:
         """Returns `name.pem`, which holds both `name.key` and `name.crt`."""
         key, certificate, both = (self.directory / f"{name}.{end}" for end in ("key", "crt", "pem"))
-        openssl(
-            *("req", "-x509", "-noenc", "-newkey", *key_type, "-keyout", key, "-out", certificate),
-            *("-utf8", "-subj", subject or f"/CN={name}", "-CA", self.certificate),
-            *("-CAkey", self.key, "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"),
-            *("-addext", "basicConstraints=CA:FALSE"),
-        )
+        request = ["req", "-x509", "-noenc", "-newkey", *key_type, "-utf8"]
+        request += ["-subj", subject or f"/CN={name}", "-addext", "basicConstraints=CA:FALSE"]
+        request += ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
+        files = ["-keyout", key, "-out", certificate, "-CA", self.certificate, "-CAkey", self.key]
+        openssl(*request, *map(str, files))
         both.write_text(key.read_text() + certificate.read_text())
         return both
 
@@ -58,7 +57,7 @@ class Access:
     @property
     def stores(self) -> dict[str, str]:
         """Under the names that brokers and Java's clients share."""
-        settings = {}
+        settings: dict[str, str] = {}
         for kind, file in (("truststore", self.trusted), ("keystore", self.identity)):
             if file:
                 settings |= {f"ssl.{kind}.type": "PEM", f"ssl.{kind}.location": str(file)}
