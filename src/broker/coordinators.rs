@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::Broker;
 use super::route::{self, Owned, Target};
+use super::{Broker, Node};
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::Transactions;
-use crate::coordinator::{self, CoordinatorError, Machine};
+use crate::coordinator::{self, Allowance, CoordinatorError, Machine};
 use crate::metadata::Image;
 use crate::partition::{EndMarker, Guard, Partition, PartitionError, ServiceLog};
 use crate::record::{self, Rules};
@@ -30,6 +30,8 @@ pub type Coordinator<M> = coordinator::Coordinator<M, OwnedLog>;
 /// A machine that shards have a [`Host`] for.
 pub trait Hosted: Machine {
     fn host(coordinators: &Coordinators) -> &Host<Self>;
+
+    fn allowance(node: &Node) -> &Allowance;
 
     /// Whatever must go on beside the coordinator. It must end when the coordinator stops.
     async fn serve(_broker: Rc<Broker>, _coordinator: Rc<Coordinator<Self>>) {}
@@ -210,7 +212,14 @@ impl<M: Hosted> Host<M> {
         image: &Image,
     ) -> Rc<Coordinator<M>> {
         let config = broker.node.config.clone();
-        let coordinator = Rc::new(Coordinator::new(index, log, config, image.clone()));
+        let allowance = M::allowance(&broker.node).clone();
+        let coordinator = Rc::new(Coordinator::new(
+            index,
+            log,
+            config,
+            image.clone(),
+            allowance,
+        ));
         let (for_task, running) = (coordinator.clone(), self.running.charge(1));
         runtime::spawn_background(async move {
             for_task.run().await;

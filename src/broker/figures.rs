@@ -67,9 +67,12 @@ fn leadership(broker: &Broker) -> Leadership {
 impl Broker {
     pub fn figures(&self) -> Figures {
         let of_connections = [
+            ("small_frames", &self.memory.small_frames.bytes),
             ("large_frames", &self.memory.large_frames.bytes),
             ("huge_frames", &self.memory.huge_frames.bytes),
             ("requests", &self.memory.requests),
+            ("slow_requests", &self.memory.slow_requests),
+            ("working", &self.memory.working),
             ("replies", &self.memory.replies),
             ("delay_fresh", &self.memory.delay.fresh),
             ("delay_heads", &self.memory.delay.heads),

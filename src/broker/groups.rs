@@ -8,13 +8,13 @@ use std::rc::Rc;
 use futures_channel::oneshot;
 use futures_util::future::join_all;
 
-use super::Broker;
 use super::coordinators::{self, Coordinator, Coordinators, Host, Hosted};
 use super::route::Target;
+use super::{Broker, Node};
 use crate::coordinator::group::classic::{Identity, Join, Joined, Sync, Synced};
 use crate::coordinator::group::{Commit, Description, Fetch, FetchedOffsets, Filter};
 use crate::coordinator::group::{GroupError, Groups, Outcomes, Summary};
-use crate::coordinator::{Admitted, CoordinatorError, Turn};
+use crate::coordinator::{Admitted, Allowance, CoordinatorError, Turn};
 use crate::runtime::{self, Task};
 use crate::types::PartitionId;
 
@@ -23,6 +23,10 @@ type Result<T> = std::result::Result<T, GroupError>;
 impl Hosted for Groups {
     fn host(coordinators: &Coordinators) -> &Host<Self> {
         &coordinators.groups
+    }
+
+    fn allowance(node: &Node) -> &Allowance {
+        &node.group_memory
     }
 }
 
@@ -155,15 +159,11 @@ pub async fn list(broker: &Broker, filter: Filter) -> Result<Vec<Summary>> {
     let of_shard = async move |shard: Rc<Broker>| {
         let mut found = Vec::new();
         for coordinator in shard.coordinators.groups.all() {
-            match coordinator
-                .decide(|it, _| Ok::<_, CoordinatorError>(it.list(&filter)))
-                .await
-            {
+            match list_of(&coordinator, &filter).await {
                 Ok(groups) => found.extend(groups),
                 Err(error) if error.has_moved() => {}
                 Err(error) => return Err(error),
             }
-            runtime::yield_if_needed().await;
         }
         Ok(found)
     };
@@ -173,6 +173,21 @@ pub async fn list(broker: &Broker, filter: Filter) -> Result<Vec<Summary>> {
     }
     groups.sort_by(|one, other| one.id.cmp(&other.id));
     Ok(groups)
+}
+
+async fn list_of(
+    coordinator: &Coordinator<Groups>,
+    filter: &Filter,
+) -> std::result::Result<Vec<Summary>, CoordinatorError> {
+    let (mut found, mut next) = (Vec::new(), Some(Rc::from("")));
+    while let Some(first) = next {
+        let step = coordinator.decide(|it, _| Ok::<_, CoordinatorError>(it.list(filter, &first)));
+        let groups;
+        (groups, next) = step.await?;
+        found.extend(groups);
+        runtime::yield_if_needed().await;
+    }
+    Ok(found)
 }
 
 /// Runs `operation` for each of `groups` once, however often it is named, and a few at a time.

@@ -12,6 +12,7 @@ mod figures;
 mod find;
 mod group_copies;
 pub mod groups;
+mod inflation;
 mod leading;
 mod memory;
 mod offsets;
@@ -44,6 +45,7 @@ pub use self::fetch::{FetchLimits, Read, ReadRequest, fetch};
 pub use self::figures::Figures;
 pub use self::find::find_records;
 pub use self::group_copies::GroupCopies;
+use self::inflation::Inflation;
 use self::leading::Leading;
 pub use self::leading::feed;
 pub use self::memory::{Arriving, Memory, store_memory_bytes};
@@ -61,6 +63,7 @@ use crate::config::{Config, LiveConfig, TopicConfig};
 use crate::controller::{
     AllocateProducerIds, CreateTopics, NewTopic, ProducerIdBlock, TopicResults,
 };
+use crate::coordinator::Allowance;
 use crate::coordinator::transaction::RemoteBroker;
 use crate::metadata::Image;
 use crate::quorum::{CommandError, QuorumHandle};
@@ -97,6 +100,10 @@ pub struct Node {
     pub keyring: Keyring,
     /// For the inter-broker listener of the others.
     pub dialer: Dialer,
+    pub group_memory: Allowance,
+    pub transaction_memory: Allowance,
+    /// The right to inflate a batch to its limit.
+    pub inflating: Arc<Mutex<()>>,
 }
 
 /// One shard.

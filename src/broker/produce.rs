@@ -6,11 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::route::{self, Owned, Results, Routed};
-use super::{Broker, TopicEntry};
+use super::{Broker, Inflation, TopicEntry};
 use crate::partition::{Appended, Guard, PartitionError};
-use crate::record::{self, BatchError, BatchHeader, Rules, ValidBatch};
-use crate::runtime::{self, time};
-use crate::types::{Compression, MIB, PartitionIndex, Timestamp};
+use crate::record::{Rules, ValidBatch};
+use crate::runtime::time;
+use crate::types::{MIB, PartitionIndex, Timestamp};
 
 const GROWTH_BYTES_MAX: usize = 32 * MIB;
 /// After this many in one request, a refused batch names only its first bad record.
@@ -29,8 +29,7 @@ pub enum Acks {
 pub struct Validator<'a> {
     broker: &'a Broker,
     now: Timestamp,
-    /// The size of the allocation that the batches are slices of.
-    frame_bytes: usize,
+    inflation: Inflation<'a>,
     zstd_allowed: bool,
     /// Recompressed, the batches may be far larger than the request was.
     room_bytes: usize,
@@ -38,12 +37,19 @@ pub struct Validator<'a> {
 }
 
 impl<'a> Validator<'a> {
-    pub fn new(broker: &'a Broker, frame_bytes: usize, zstd_allowed: bool) -> Self {
+    /// The batches are slices of an allocation of `frame_bytes`, beside which the request holds
+    /// `other_bytes`.
+    pub fn new(
+        broker: &'a Broker,
+        frame_bytes: usize,
+        other_bytes: usize,
+        zstd_allowed: bool,
+    ) -> Self {
         let (now, room_bytes) = (time::wall_clock(), frame_bytes + GROWTH_BYTES_MAX);
         Self {
             broker,
             now,
-            frame_bytes,
+            inflation: Inflation::new(broker, frame_bytes, other_bytes),
             zstd_allowed,
             room_bytes,
             blamed_records: 0,
@@ -66,7 +72,7 @@ impl<'a> Validator<'a> {
             delay: super::delays::rules(self.broker, entry),
             ..entry.rules
         };
-        let mut validated = self.validate_fairly(records, rules).await;
+        let mut validated = self.inflation.validate(records, rules, self.now).await?;
         match &mut validated {
             Ok(batch) => self.room_bytes -= batch.len(),
             Err(error) if self.blamed_records >= BLAMED_RECORDS_MAX => error.shorten(),
@@ -77,40 +83,6 @@ impl<'a> Validator<'a> {
                 Err(PartitionError::DelayProducerId)
             }
             batch => Ok((target, batch)),
-        }
-    }
-
-    /// A batch that inflates far goes to a helper thread, one at a time, so that it holds up only
-    /// its like.
-    async fn validate_fairly(
-        &self,
-        records: Bytes,
-        rules: Rules,
-    ) -> Result<ValidBatch, BatchError> {
-        let (frame_bytes, now) = (self.frame_bytes, self.now);
-        let compression = BatchHeader::parse(&records).and_then(BatchHeader::compression);
-        let spare = compression
-            .is_ok_and(|codec| codec != Compression::None)
-            .then(|| records.clone());
-        let on_the_shard = Rules {
-            inflated_bytes_max: record::INFLATED_ON_SHARD_BYTES_MAX,
-            ..rules
-        };
-        match (
-            record::validate(records, frame_bytes, &on_the_shard, now),
-            spare,
-        ) {
-            (Err(BatchError::InflatesTooFar), Some(records)) => {
-                let turn = self.broker.memory.inflating.take(1).await;
-                // A task of its own keeps the turn even if the client hangs up.
-                runtime::spawn(async move {
-                    let _turn = turn;
-                    runtime::offload(move || record::validate(records, frame_bytes, &rules, now))
-                        .await
-                })
-                .await
-            }
-            (result, _) => result,
         }
     }
 }

@@ -67,6 +67,11 @@ settings! {
         memory_bytes: Option<usize> = "memory.bytes",
             default "", Optional(Whole(32 * MIB as i64, LONG_MAX));
 
+        /// The most memory for each of: groups and their offsets, transactional ids, and what
+        /// partitions know of producers. It comes on top of `memory.bytes`. If it is not set, a
+        /// quarter of that, and at least 128 MiB.
+        state_max_bytes: Option<usize> = "state.max.bytes", default "", Optional(Whole(1, LONG_MAX));
+
         /// The number of partitions of a topic that is created without one.
         num_partitions: i32 = "num.partitions", default "1", Whole(1, INT_MAX);
 
@@ -96,6 +101,11 @@ settings! {
         /// The largest request. A larger one closes its connection.
         socket_request_max_bytes: usize = "socket.request.max.bytes",
             default "104857600", Whole(1, INT_MAX);
+
+        /// How long a client may take over sending one request, with a second more for each MiB.
+        /// A slower one loses its connection.
+        socket_request_read_timeout_ms: u64 = "socket.request.read.timeout.ms",
+            default "30000", Whole(1, INT_MAX);
 
         /// Each connection's `SO_SNDBUF`. With -1 the kernel tunes it.
         socket_send_buffer_bytes: Option<usize> = "socket.send.buffer.bytes",

@@ -12,7 +12,7 @@ settings! {
     #[derive(Clone, Debug, PartialEq)]
     pub struct ConnectionLimits from SETTINGS {
         /// The most connections, over all listeners; further ones are closed at once. Connections
-        /// never get more than about half of the limit on open files.
+        /// never get more than five eighths of the limit on open files.
         in_all: usize = "max.connections", default "2147483647", Whole(0, INT_MAX);
 
         /// The most connections from one address.

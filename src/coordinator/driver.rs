@@ -6,6 +6,7 @@
 //! `offsets.commit.timeout.ms` becomes an error, though its records may yet be committed.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,8 +14,9 @@ use bytes::Bytes;
 use fastrand::Rng;
 use futures_lite::future::or;
 
+use super::allowance::Portion;
 use super::machine::Journal;
-use super::{CoordinatorError, Machine, Responder, Turn, load};
+use super::{Allowance, CoordinatorError, Machine, Responder, Turn, load};
 use crate::config::Config;
 use crate::metadata::Image;
 use crate::partition::{EndMarker, Guard, PartitionError, ServiceLog};
@@ -34,6 +36,7 @@ pub struct Coordinator<M, L> {
     image: RefCell<Image>,
     rng: RefCell<Rng>,
     state: RefCell<State<M>>,
+    memory: Portion,
     /// Follows every turn, and every change of `state`.
     turned: Event,
     /// The deadline that the timer is waiting for.
@@ -51,7 +54,13 @@ enum State<M> {
 
 impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
     /// Commands wait until [`Self::run`] has loaded the log.
-    pub fn new(index: PartitionIndex, log: L, config: Arc<Config>, image: Image) -> Self {
+    pub fn new(
+        index: PartitionIndex,
+        log: L,
+        config: Arc<Config>,
+        image: Image,
+        allowance: Allowance,
+    ) -> Self {
         Self {
             index,
             log,
@@ -59,6 +68,7 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
             image: RefCell::new(image),
             rng: RefCell::new(Rng::with_seed(runtime::random())),
             state: RefCell::new(State::Loading),
+            memory: allowance.portion(),
             turned: Event::default(),
             armed_for: Cell::new(None),
             rescheduled: Event::default(),
@@ -160,6 +170,7 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
 
     fn enter(&self, state: State<M>) {
         self.state.replace(state);
+        self.memory.resize(self.peek(M::size_bytes).unwrap_or(0));
         self.turned.notify();
     }
 
@@ -184,6 +195,19 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
         committed.unwrap_or(Err(PartitionError::TimedOut.into()))
     }
 
+    fn with_turn<T>(&self, work: impl FnOnce(&mut Turn<'_>) -> T) -> T {
+        work(&mut Turn {
+            now: time::wall_clock(),
+            clock: time::now(),
+            image: &self.image.borrow(),
+            config: &self.config,
+            rng: &mut self.rng.borrow_mut(),
+            epoch: self.log.epoch(),
+            room: self.memory.room(),
+            journal: &self.log,
+        })
+    }
+
     fn take_turn<T>(&self, work: impl FnOnce(&mut M, &mut Turn<'_>) -> T) -> Result<T> {
         let mut state = self.state.borrow_mut();
         let machine = match &mut *state {
@@ -191,16 +215,8 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
             State::Refusing(error) => return Err(error.clone()),
             State::Loading | State::Stopped => return Err(CoordinatorError::NotCoordinator),
         };
-        let mut turn = Turn {
-            now: time::wall_clock(),
-            clock: time::now(),
-            image: &self.image.borrow(),
-            config: &self.config,
-            rng: &mut self.rng.borrow_mut(),
-            epoch: self.log.epoch(),
-            journal: &self.log,
-        };
-        let result = work(machine, &mut turn);
+        let result = self.with_turn(|turn| work(machine, turn));
+        self.memory.resize(machine.size_bytes());
         if let Some(deadline) = machine.deadline()
             && self.armed_for.get().is_none_or(|armed| deadline < armed)
         {
@@ -214,7 +230,7 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
     /// Damage is final, so that the log is not read over and over.
     async fn load(&self) -> bool {
         let image_before = self.image.borrow().clone();
-        let machine = loop {
+        let mut machine = loop {
             let error = match load::load::<M>(&self.log).await {
                 Ok(machine) => break machine,
                 Err(CoordinatorError::Log(PartitionError::NotLeader)) => {
@@ -231,13 +247,17 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
             }
             time::sleep(LOAD_RETRY_DELAY).await;
         };
+        let mut first = Rc::from("");
+        while let Some(next) = self.with_turn(|turn| machine.start(turn, &first)) {
+            first = next;
+            runtime::yield_if_needed().await;
+        }
         self.enter(State::Serving(machine));
-        let start = |machine: &mut M, turn: &mut Turn<'_>| {
-            machine.start(turn);
+        let catch_up = |machine: &mut M, turn: &mut Turn<'_>| {
             let changes = turn.image.changes_since(&image_before);
             machine.follow(turn, &changes);
         };
-        self.take_turn(start).is_ok()
+        self.take_turn(catch_up).is_ok()
     }
 
     async fn serve_timers(&self) {

@@ -3,13 +3,14 @@
 //! What is stored changes only by replaying a record, so a successor loads what its predecessor
 //! had. Liveness, timers and parked requests are not stored, and start afresh.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use fastrand::Rng;
 use futures_channel::oneshot;
 
-use super::CoordinatorError;
+use super::{CoordinatorError, Room};
 use crate::config::Config;
 use crate::controller::NewTopic;
 use crate::metadata::{Changes, Image};
@@ -47,8 +48,12 @@ pub trait Machine: Default + 'static {
 
     fn replay_marker(&mut self, _producer: ProducerId, _marker: Marker) {}
 
-    /// The whole log has been replayed, and no command has come yet.
-    fn start(&mut self, turn: &mut Turn<'_>);
+    /// The whole log has been replayed, and no command has come yet. Starts some ids from `first`
+    /// on, and gives the one that the next step begins with.
+    fn start(&mut self, turn: &mut Turn<'_>, first: &str) -> Option<Rc<str>>;
+
+    /// An estimate of its memory. It is asked after every turn, so it must be cheap.
+    fn size_bytes(&self) -> usize;
 
     /// The turn's image is newer than the last one's, by `changes` to its topics.
     fn follow(&mut self, _turn: &mut Turn<'_>, _changes: &Changes) {}
@@ -97,6 +102,7 @@ pub struct Turn<'a> {
     pub rng: &'a mut Rng,
     /// Higher than that of every earlier coordinator of the partition.
     pub epoch: LeaderEpoch,
+    pub room: Room,
     pub(super) journal: &'a dyn Journal,
 }
 
@@ -106,6 +112,12 @@ pub struct Turn<'a> {
 pub struct Responder<T>(oneshot::Sender<T>);
 
 impl Turn<'_> {
+    pub fn check_room(&self, needed: Room) -> Result<()> {
+        (self.room >= needed)
+            .then_some(())
+            .ok_or(CoordinatorError::Full)
+    }
+
     /// Appends `records` as one batch, and replays them. After an error nothing has changed.
     pub fn write<M: Machine>(&mut self, machine: &mut M, records: Vec<M::Record>) -> Result<()> {
         self.write_within(machine, records, None)

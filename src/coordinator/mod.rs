@@ -3,6 +3,7 @@
 //! A [`Machine`] does no I/O. A [`Coordinator`] runs one over its partition's log, for as long as
 //! this broker leads that partition in one epoch. This module knows neither clients nor shards.
 
+mod allowance;
 mod deadlines;
 mod driver;
 pub mod group;
@@ -12,6 +13,7 @@ mod machine;
 pub mod testing;
 pub mod transaction;
 
+pub use self::allowance::{Allowance, Room};
 pub use self::deadlines::Deadlines;
 pub use self::driver::Coordinator;
 pub use self::machine::{Admitted, Machine, Origin, Responder, Turn};
@@ -33,6 +35,8 @@ pub enum CoordinatorError {
     NoTopic(&'static str),
     #[error("the records do not fit one batch of the coordinator's topic")]
     BatchTooLarge,
+    #[error("the broker's groups, or its transactional ids, have reached state.max.bytes")]
+    Full,
     #[error("the batch at offset {offset} cannot be decoded: {cause}")]
     Undecodable { offset: Offset, cause: String },
     #[error(transparent)]

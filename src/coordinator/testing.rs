@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use fastrand::Rng;
 
-use super::{Machine, Turn, load};
+use super::{Machine, Room, Turn, load};
 use crate::config::Config;
 use crate::metadata::Image;
 use crate::partition::{EndMarker, Guard, PartitionError, ServiceLog};
@@ -39,6 +39,7 @@ pub struct Bench<M> {
     pub image: Image,
     pub now: Timestamp,
     pub clock: Instant,
+    pub room: Room,
     rng: Rng,
 }
 
@@ -119,11 +120,19 @@ impl<M: Machine> Bench<M> {
             image,
             now: Timestamp(1_700_000_000_000),
             clock: Instant::now(),
+            room: Room::ForNewIds,
             rng: Rng::with_seed(seed),
         };
         bench.log.batch_bytes_max.set(MIB);
-        bench.run(M::start);
+        bench.start();
         bench
+    }
+
+    fn start(&mut self) {
+        let mut first = Rc::from("");
+        while let Some(next) = self.run(|machine, turn| machine.start(turn, &first)) {
+            first = next;
+        }
     }
 
     pub fn run<T>(&mut self, command: impl FnOnce(&mut M, &mut Turn<'_>) -> T) -> T {
@@ -134,6 +143,7 @@ impl<M: Machine> Bench<M> {
             config: &self.config,
             rng: &mut self.rng,
             epoch: self.log.epoch(),
+            room: self.room,
             journal: &self.log,
         };
         command(&mut self.machine, &mut turn)
@@ -177,7 +187,7 @@ impl<M: Machine> Bench<M> {
         self.log.batches.replace(batches);
         self.log.epoch.set(LeaderEpoch(self.log.epoch().0 + 1));
         self.machine = self.loaded();
-        self.run(M::start);
+        self.start();
     }
 
     /// Drops the batches of which every record has a later one with its key, as compaction would.

@@ -10,10 +10,13 @@ use crate::controller::{Refusal, Resource, TopicError};
 use crate::metadata::{Operation, Scope};
 use crate::protocol::{
     BROKER_RESOURCE, ConfigSynonym, DescribeConfigsRequest, DescribeConfigsResource,
-    DescribeConfigsResponse, DescribeConfigsResult, DescribedConfig,
+    DescribeConfigsResponse, DescribeConfigsResult, DescribedConfig, ErrorCode,
 };
 use crate::runtime;
 use crate::types::{NodeId, TopicName};
+
+/// Those of 10,000 topics or so. An answer is a thousand times the size of its question.
+const SETTINGS_MAX: usize = 400_000;
 
 impl Handler for DescribeConfigsRequest {
     type Permit = Sifted<DescribeConfigsResult>;
@@ -34,8 +37,7 @@ impl Handler for DescribeConfigsRequest {
 
     async fn serve(self, refusals: Self::Permit, call: Call<'_>) -> Reply {
         let mut results = Vec::new();
-        // An answer is a thousand times the size of its question, so a repeat gets none.
-        let mut seen = BTreeSet::new();
+        let (mut seen, mut setting_count) = (BTreeSet::new(), 0);
         for resource in &self.resources {
             if !seen.insert((resource.resource_type, &resource.resource_name)) {
                 continue;
@@ -45,10 +47,18 @@ impl Handler for DescribeConfigsRequest {
                 resource_name: resource.resource_name.clone(),
                 ..Default::default()
             };
-            match describe(&self, resource, call.broker) {
+            let described = match setting_count {
+                ..SETTINGS_MAX => describe(&self, resource, call.broker),
+                _ => Err(Refusal::new(
+                    ErrorCode::POLICY_VIOLATION,
+                    format!("an answer has at most {SETTINGS_MAX} settings"),
+                )),
+            };
+            match described {
                 Ok(configs) => result.configs = configs,
                 Err(refusal) => (result.error_code, result.error_message) = refusal.into_fields(),
             }
+            setting_count += result.configs.len();
             results.push(result);
             runtime::yield_if_needed().await;
         }
@@ -76,6 +86,7 @@ fn describe(
     let keys = resource.configuration_keys.iter().flatten();
     let wanted = BTreeSet::from_iter(keys);
     configs.retain(|config| wanted.is_empty() || wanted.contains(&config.name));
+    configs.shrink_to_fit();
     Ok(configs)
 }
 

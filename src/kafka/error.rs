@@ -63,6 +63,8 @@ pub fn code_of(error: &PartitionError) -> ErrorCode {
         }
         PartitionError::Removed => ErrorCode::OFFSET_OUT_OF_RANGE,
         PartitionError::DelayProducerId => ErrorCode::INVALID_RECORD,
+        PartitionError::TooManyProducers => ErrorCode::POLICY_VIOLATION,
+        PartitionError::TooSlowToValidate => ErrorCode::REQUEST_TIMED_OUT,
         PartitionError::MayBeWaiting => ErrorCode::POLICY_VIOLATION,
         PartitionError::CompactedOnly => ErrorCode::POLICY_VIOLATION,
     }
@@ -112,6 +114,7 @@ pub fn code_of_coordinator(error: &CoordinatorError) -> ErrorCode {
         }
         CoordinatorError::Log(error @ PartitionError::Transaction(_)) => code_of(error),
         CoordinatorError::BatchTooLarge => ErrorCode::UNKNOWN_SERVER_ERROR,
+        CoordinatorError::Full => ErrorCode::POLICY_VIOLATION,
         CoordinatorError::Loading => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
         CoordinatorError::NoTopic(_)
         | CoordinatorError::Unavailable(_)

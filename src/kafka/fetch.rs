@@ -3,10 +3,12 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use futures_lite::future::or;
+
 use super::fetch_session::{FetchSession, Key};
 use super::leader_hints::LeaderHints;
 use super::throttle::Meter;
-use super::{Access, Call, Each, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, cost, error};
 use crate::broker::{self, FetchLimits, Read, ReadRequest, Routed, TopicKey};
 use crate::metadata::{Operation, ResourceType, Traffic};
 use crate::partition::{PartitionError, ReadPosition};
@@ -216,8 +218,8 @@ async fn read(
         .filter(|request| request.is_ok())
         .cloned()
         .collect();
-    let (reads, memory) =
-        broker::fetch(call.broker, known, limits, call.session.ending.wait()).await;
+    let hurry = or(call.session.ending.wait(), cost::until_crowded_out(call));
+    let (reads, memory) = broker::fetch(call.broker, known, limits, hurry).await;
     let mut reads = reads.into_iter();
     let merge =
         |request: Routed<_>| request.and_then(|_| reads.next().expect("each request has a read"));

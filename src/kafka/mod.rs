@@ -21,6 +21,7 @@ mod certificates;
 mod config_resource;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod cost;
 mod create_partitions;
 mod create_topics;
 mod delete_groups;
@@ -72,7 +73,7 @@ mod unregister_broker;
 mod update_features;
 mod write_txn_markers;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -90,6 +91,7 @@ use crate::coordinator::CoordinatorError;
 use crate::coordinator::group::GroupError;
 use crate::delay::DeliverRequest;
 use crate::metrics;
+use crate::partition::PartitionError;
 use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, RequestFrame};
 use crate::replication::StreamRequest;
 use crate::runtime::Task;
@@ -109,6 +111,8 @@ pub struct Session {
     /// Set when nothing will follow the request being served, which then should not linger.
     pub ending: Latch,
     pub throttle: Throttle,
+    /// Set by a handler that closes the connection before another request is read.
+    hangup: Cell<Option<Hangup>>,
 }
 
 /// A request of which the header has been read.
@@ -142,6 +146,8 @@ pub enum Hangup {
     Unsupported { key: ApiKey, version: i16 },
     #[error("a produce with acks=0 failed, and has no other way to say so: {0}")]
     UnacknowledgedFailure(String),
+    #[error("{0}")]
+    Overload(PartitionError),
     #[error("it asked to replicate, and {0}")]
     Stranger(&'static str),
 }
@@ -265,6 +271,7 @@ impl Session {
             fetch_session: RefCell::default(),
             ending: Latch::default(),
             throttle: Throttle::default(),
+            hangup: Cell::default(),
         }
     }
 
@@ -406,7 +413,8 @@ async fn serve<R: Handler>(mut request: Request, session: &Session) -> Result<Re
         Ok(permit) => permit,
         Err(refusal) => return Ok(call.answer::<R>(&refusal)),
     };
-    Ok(body.serve(permit, call).await)
+    let reply = body.serve(permit, call).await;
+    session.hangup.take().map_or(Ok(reply), Err)
 }
 
 impl<'a> Call<'a> {

@@ -64,6 +64,12 @@ impl Handler for ProduceRequest {
             Acks::Leader
         };
         let mut batches = validate(self.topic_data, permit, call).await;
+        if batches.last().is_some_and(is_overload) {
+            // With a mere error, the client's later batches would overtake these.
+            let hangup = Hangup::Overload(PartitionError::TooSlowToValidate);
+            call.session.hangup.set(Some(hangup));
+            return Reply::Ready(Response::default());
+        }
         if self.transactional_id.is_none()
             && batches
                 .iter()
@@ -151,9 +157,14 @@ async fn validate(
     call: Call<'_>,
 ) -> Vec<Routed<ValidBatch>> {
     let topics = call.broker.topics();
+    let item_count: usize = topic_data
+        .iter()
+        .map(|it| 1 + it.partition_data.len())
+        .sum();
     let mut validator = Validator::new(
         call.broker,
         call.allocated_bytes,
+        item_count * OVERHEAD_BYTES,
         call.version >= FIRST_WITH_ZSTD,
     );
     let mut batches = Vec::new();
@@ -172,10 +183,17 @@ async fn validate(
                 Ok(entry) => validator.validate(entry, partition.index, records).await,
                 Err(error) => Err(error.clone()),
             });
+            if batches.last().is_some_and(is_overload) {
+                return batches;
+            }
             runtime::yield_if_needed().await;
         }
     }
     batches
+}
+
+fn is_overload(batch: &Routed<ValidBatch>) -> bool {
+    matches!(batch, Err(PartitionError::TooSlowToValidate))
 }
 
 fn blank_response(topic: &ProduceTopic) -> ProduceTopicResponse {

@@ -83,6 +83,10 @@ pub enum PartitionError {
     CompactedOnly,
     #[error("records cannot be deleted from a delay topic, where they may be waiting")]
     MayBeWaiting,
+    #[error("the producer is new here, and the broker's producers have reached state.max.bytes")]
+    TooManyProducers,
+    #[error("its batches are slow to inflate, and too many such requests are waiting")]
+    TooSlowToValidate,
     #[error("the producer ids of delayed delivery are for that, and for nothing else")]
     DelayProducerId,
 }

@@ -224,6 +224,9 @@ impl Partition {
                 let base_offset = next_offset + -i64::from(header.record_count());
                 Ok(self.appended(base_offset..next_offset, first.appended_at))
             }
+            Verdict::New if !store.has_room_for_producers() && self.is_of_new_client(header) => {
+                Err(PartitionError::TooManyProducers)
+            }
             Verdict::New => {
                 let admitted = store.admit(&self.log, batch.len());
                 self.replicas.note_admission(admitted.is_ok());
@@ -274,6 +277,13 @@ impl Partition {
         let batch = crate::record::note_batch(key, value, now);
         store.admit_marker(&self.log, batch.len())?;
         Ok(self.put(store, batch, now))
+    }
+
+    fn is_of_new_client(&self, batch: BatchHeader<'_>) -> bool {
+        batch.has_producer_id()
+            && !batch.producer_id().is_of_delay()
+            && !self.log.name().topic.is_internal()
+            && self.log.producer(batch.producer_id()).is_none()
     }
 
     /// The checks are in Kafka's order, so that a batch with several faults gets Kafka's answer.

@@ -8,12 +8,16 @@ use super::wire::{Prefix, STRING_BYTES_MAX, Version, Wire};
 use crate::types::MIB;
 
 /// The budget for the arrays and strings of one decoded message. Byte fields are slices of the
-/// input and cost nothing. It suffices for a million partitions in a Produce or Fetch request.
+/// input and cost nothing.
 pub const DECODED_BYTES_MAX: usize = 64 * MIB;
 
 /// The least that an array element or a tagged field is charged. A message so has at most two
 /// million of them, which also bounds the time to decode it and the size of the answer.
 const ELEMENT_BYTES_MIN: usize = 32;
+
+/// For the arrays of a request together. Each element costs a few hundred bytes to answer, and this
+/// suffices to name every partition of a full cluster, each in a topic of its own.
+pub const REQUEST_ELEMENTS_MAX: usize = 500_000;
 
 /// What is wrong with a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,8 +30,10 @@ pub enum Malformed {
     Null,
     #[error("a string is longer than {STRING_BYTES_MAX} bytes")]
     StringTooLong,
-    #[error("the message has too many elements to decode within its memory budget")]
+    #[error("the message would take over {DECODED_BYTES_MAX} bytes to decode")]
     OverBudget,
+    #[error("the request's arrays have over {REQUEST_ELEMENTS_MAX} elements")]
+    TooManyElements,
     #[error("version {0} is not supported")]
     Version(i16),
     /// For a hand-written [`Wire`] whose type does not allow the value it read.
@@ -71,6 +77,7 @@ pub struct Decoder<'a> {
     rest: &'a [u8],
     version: Version,
     budget_bytes: usize,
+    elements_left: usize,
 }
 
 impl<'a> Decoder<'a> {
@@ -80,6 +87,14 @@ impl<'a> Decoder<'a> {
             rest: input,
             version,
             budget_bytes: DECODED_BYTES_MAX,
+            elements_left: usize::MAX,
+        }
+    }
+
+    pub(super) fn of_request(input: &'a Bytes, version: Version) -> Self {
+        Self {
+            elements_left: REQUEST_ELEMENTS_MAX,
+            ..Self::new(input, version)
         }
     }
 
@@ -172,6 +187,8 @@ impl<'a> Decoder<'a> {
         if count > self.rest.len() {
             return Err(Malformed::Truncated);
         }
+        let left = self.elements_left.checked_sub(count);
+        self.elements_left = left.ok_or(Malformed::TooManyElements)?;
         self.charge(count.saturating_mul(element_bytes.max(ELEMENT_BYTES_MIN)))
     }
 

@@ -61,7 +61,8 @@ impl RequestFrame {
     /// Reads the body as the request that the header names, and ignores spare bytes after it.
     pub fn body<R: Request>(&self) -> Result<R, DecodeError> {
         assert_eq!(self.header.api_key, R::KEY);
-        let mut decoder = Decoder::new(&self.rest, known_version::<R>(self.header.api_version)?);
+        let mut decoder =
+            Decoder::of_request(&self.rest, known_version::<R>(self.header.api_version)?);
         decoder.tagged_fields(|_, _| Ok(()))?;
         R::decode(&mut decoder)
     }

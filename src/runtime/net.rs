@@ -8,6 +8,7 @@
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
@@ -20,6 +21,9 @@ use super::tls::{Inbox, Session};
 use crate::metrics::{self, Counter};
 
 const BACKLOG: i32 = 4096;
+/// Most waits for bytes to arrive are given up sooner, and then cost no further system call.
+const ARRIVAL_DELAY_MIN: Duration = Duration::from_millis(5);
+const ARRIVAL_DELAY_MAX: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// Handshakes share one helper thread, so that a flood of them leaves the others to storage.
@@ -223,6 +227,24 @@ impl Socket {
         Ok(count)
     }
 
+    /// Returns once `bytes` wait to be read, counting the framing of TLS. The kernel enlarges its
+    /// buffer for them, if it may.
+    pub async fn until_arrived(&self, bytes: usize) {
+        let stream = self.stream.get_ref();
+        let held_bytes = self.tls.borrow().as_ref().map_or(0, |tls| tls.held_bytes());
+        let bytes = bytes.saturating_sub(held_bytes);
+        let is_enough = |count| count as usize >= bytes;
+        let has_arrived = || rustix::io::ioctl_fionread(stream).is_ok_and(is_enough);
+        let mut delay = ARRIVAL_DELAY_MIN;
+        // The socket also turns readable when its window is shut, and at the end of the stream.
+        while !has_arrived() {
+            super::time::sleep(delay).await;
+            delay = ARRIVAL_DELAY_MAX.min(2 * delay);
+            let _mark = LowWaterMark::raise(stream, bytes);
+            let _ = self.stream.readable().await;
+        }
+    }
+
     /// Returns once the peer has stopped sending and all that it sent has been read. While unread
     /// bytes are in the way, it never returns.
     pub async fn ended(&self) {
@@ -295,6 +317,36 @@ impl Socket {
         self.drained.set(count < limit);
         self.last_transfer.set(Instant::now());
         Ok(count)
+    }
+}
+
+/// While this lives, fewer bytes do not make the socket readable.
+struct LowWaterMark<'a>(&'a TcpStream);
+
+impl<'a> LowWaterMark<'a> {
+    fn raise(stream: &'a TcpStream, bytes: usize) -> Self {
+        let mark = Self(stream);
+        // The buffer that the kernel picks for a mark is too tight for its own overheads.
+        mark.set(2 * bytes);
+        mark.set(bytes);
+        // Only a read tells the peer that the window has opened.
+        let _ = stream.peek(&mut [0]);
+        mark
+    }
+
+    /// It can fail only for a descriptor that is no socket.
+    fn set(&self, bytes: usize) {
+        let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
+        let (level, name) = (libc::SOL_SOCKET, libc::SO_RCVLOWAT);
+        let (value, length) = ((&raw const bytes).cast(), size_of::<i32>() as _);
+        // SAFETY: the descriptor is open, and `value` points to `length` bytes that outlive the call.
+        unsafe { libc::setsockopt(self.0.as_raw_fd(), level, name, value, length) };
+    }
+}
+
+impl Drop for LowWaterMark<'_> {
+    fn drop(&mut self) {
+        self.set(1);
     }
 }
 

@@ -165,6 +165,11 @@ impl Share {
         self.units
     }
 
+    /// Whether its budget is spent.
+    pub fn is_scarce(&self) -> bool {
+        self.budget.available() == 0
+    }
+
     /// Changes the share to `units`, overdrawing the budget if need be.
     pub fn resize(&mut self, units: usize) {
         let account = &self.budget.0;
@@ -207,8 +212,21 @@ impl Turns {
             return Turn(self.0.clone());
         }
         let (sender, turn) = oneshot::channel();
-        self.0.waiting.borrow_mut().push_back(sender);
+        self.0.join(sender);
         turn.await.expect("the line outlives those in it")
+    }
+}
+
+impl Line {
+    /// Those who have given up are cleared out before the line grows.
+    fn join(&self, waiter: oneshot::Sender<Turn>) {
+        let mut waiting = self.waiting.borrow_mut();
+        if waiting.len() == waiting.capacity() {
+            waiting.retain(|waiter| !waiter.is_canceled());
+            let count = waiting.len();
+            waiting.reserve(count);
+        }
+        waiting.push_back(waiter);
     }
 }
 

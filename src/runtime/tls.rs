@@ -207,6 +207,11 @@ impl Session {
         std::mem::take(&mut self.unsent)
     }
 
+    /// What has been read from the socket, and not yet delivered.
+    pub fn held_bytes(&self) -> usize {
+        self.held.len() + self.opened.len()
+    }
+
     pub fn has_plaintext(&self) -> bool {
         !self.opened.is_empty()
     }

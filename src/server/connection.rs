@@ -75,7 +75,7 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
             Ok(socket) => {
                 let session = Session::new(broker.clone(), listener, peer.ip());
                 let replies = Replies::default();
-                Connection {
+                let connection = Connection {
                     broker,
                     socket,
                     session,
@@ -83,9 +83,9 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
                     is_on_trial: place.is_on_trial(),
                     peer,
                     accepted_at,
-                }
-                .serve()
-                .await
+                };
+                // A task has room for two of whatever it holds inline.
+                Box::pin(connection.serve()).await
             }
             Err(error) => End::Socket(error),
         };
@@ -118,10 +118,7 @@ impl Connection {
             end
         };
         let send = async {
-            let Err(error) = self
-                .replies
-                .send(&self.socket, &self.broker.memory.replies)
-                .await;
+            let Err(error) = self.replies.send(&self.socket, &self.broker.memory).await;
             error.into()
         };
         or(or(read_then_finish, send), or(self.idle(), self.overdue())).await
@@ -137,11 +134,7 @@ impl Connection {
         } = self;
         let patience = Duration::from_millis(broker.config().connection_login_timeout_ms);
         or(self.stopping(), self.shake_hands(patience)).await?;
-        let mut frames = FrameReader::new(
-            socket,
-            &broker.memory,
-            broker.config().socket_request_max_bytes,
-        );
+        let mut frames = FrameReader::new(socket, &broker.memory, broker.config());
         let doorman = |gate| Doorman::new(gate, session, replies, self.peer, patience);
         let mut doorman = session.gate().map(doorman);
         if let Some(doorman) = &mut doorman {
@@ -179,15 +172,16 @@ impl Connection {
                     .replace(key)
                     .is_some_and(|earlier| earlier != key)
                 {
-                    replies.until_all_sent().await;
+                    replies.until_all_sent_ahead_of(&frame.memory).await?;
                 }
                 let requests = &broker.memory.requests;
                 requests.until(|| requests.available() > 0).await;
                 drop(frame.memory);
                 request.serve(session).await?
             } else {
+                replies.until_all_sent_ahead_of(&frame.memory).await?;
+                let _working_memory = request.until_affordable(&broker.memory).await;
                 drop(frame.memory);
-                replies.until_all_sent().await;
                 or(request.serve(session), self.hurry_when_ending()).await?
             };
             replies.push(reply, request_bytes);

@@ -35,6 +35,7 @@ use self::resources::Resources;
 use crate::broker::{Broker, Memory, Node, QuotaLedger};
 use crate::client::Dialer;
 use crate::config::{Config, STANDARD_AUTHORIZER};
+use crate::coordinator::Allowance;
 use crate::metadata::Image;
 use crate::quorum::{CommandError, Network, QuorumError};
 use crate::runtime::{self, Executor};
@@ -167,8 +168,11 @@ impl Server {
             cluster_id: directories.cluster_id(),
             incarnation: membership.incarnation,
             fetch_sessions: 0.into(),
+            inflating: Arc::default(),
             throttle: Default::default(),
             quotas: QuotaLedger::new(&config),
+            group_memory: Allowance::new("groups and offsets", resources.state_bytes_max()),
+            transaction_memory: Allowance::new("transactional ids", resources.state_bytes_max()),
             live_config: Arc::new(image.live_config(&config)).into(),
             dialer: Dialer::along(&config.transport.to_brokers, &keyring),
             keyring,

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use futures_lite::future::poll_once;
 
+use super::frames::FrameMemory;
+use crate::broker::Memory;
 use crate::kafka::{Hangup, Reply, Response};
 use crate::runtime::net::Socket;
-use crate::runtime::sync::{Budget, Event};
+use crate::runtime::sync::Event;
 use crate::runtime::time;
 use crate::types::{KIB, MIB};
 
@@ -21,6 +23,10 @@ const REQUEST_BYTES_MAX: usize = 32 * MIB;
 /// A client that takes nothing of a large reply for this long is dropped if memory is short.
 const STALL_MAX: Duration = Duration::from_secs(3);
 const SMALL_REPLY_BYTES: usize = 64 * KIB;
+/// While requests wait for the memory of replies, a client may take nothing for the first of these,
+/// and the second for all that is ready.
+const URGENT_STALL_MAX: Duration = Duration::from_secs(1);
+const URGENT_WRITE_MAX: Duration = Duration::from_secs(10);
 /// The kernel's `IOV_MAX`.
 const SLICES_MAX: usize = 1024;
 
@@ -40,6 +46,7 @@ pub struct Replies {
     queue: RefCell<VecDeque<(Reply, usize)>>,
     /// The number and size of the requests whose replies are queued or being sent.
     unanswered: Cell<(usize, usize)>,
+    is_writing: Cell<bool>,
     queued: Event,
     sent: Event,
 }
@@ -61,7 +68,20 @@ impl Replies {
         self.sent.until(|| self.unanswered.get().0 == 0).await;
     }
 
-    pub async fn send(&self, socket: &Socket, memory: &Budget) -> Result<Infallible, SendError> {
+    /// Like [`Self::until_all_sent`], for a request whose `frame` others may be waiting for.
+    pub async fn until_all_sent_ahead_of(&self, frame: &FrameMemory) -> Result<(), SendError> {
+        while time::timeout(STALL_MAX, self.until_all_sent())
+            .await
+            .is_none()
+        {
+            if self.is_writing.get() && frame.is_scarce() {
+                return Err(SendError::Stalled);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn send(&self, socket: &Socket, memory: &Memory) -> Result<Infallible, SendError> {
         loop {
             self.queued.until(|| !self.queue.borrow().is_empty()).await;
             let first = self.queue.borrow_mut().pop_front();
@@ -74,7 +94,9 @@ impl Replies {
                 responses.push(response);
                 request_bytes += bytes;
             }
+            self.is_writing.set(true);
             write_all(socket, &responses, memory).await?;
+            self.is_writing.set(false);
             self.unanswered
                 .update(|(count, bytes)| (count - responses.len(), bytes - request_bytes));
             self.sent.notify();
@@ -102,22 +124,26 @@ impl Replies {
 async fn write_all(
     socket: &Socket,
     responses: &[Response],
-    memory: &Budget,
+    memory: &Memory,
 ) -> Result<(), SendError> {
     let chunks = responses.iter().flat_map(|response| &response.chunks.0);
     let mut slices: Vec<IoSlice<'_>> = chunks.map(|chunk| IoSlice::new(chunk)).collect();
     let is_large = slices.iter().map(|slice| slice.len()).sum::<usize>() > SMALL_REPLY_BYTES;
     let mut unsent = &mut slices[..];
+    let (began, mut stalled_for) = (time::now(), Duration::ZERO);
     while !unsent.is_empty() {
         let write = socket.write(&unsent[..unsent.len().min(SLICES_MAX)]);
-        let sent_bytes = match time::timeout(STALL_MAX, write).await {
-            Some(sent) => sent?,
-            None if memory.used() > memory.limit() / 4 * 3 && is_large => {
-                return Err(SendError::Stalled);
-            }
-            None => 0,
-        };
-        IoSlice::advance_slices(&mut unsent, sent_bytes);
+        let sent = time::timeout(URGENT_STALL_MAX, write).await.transpose()?;
+        stalled_for = sent.map_or(stalled_for + URGENT_STALL_MAX, |_| Duration::ZERO);
+        let is_short = memory.replies.used() > memory.replies.limit() / 4 * 3;
+        if is_short && is_large && stalled_for >= STALL_MAX
+            || memory.are_replies_far_over()
+                && (sent.is_none() || time::now() - began > URGENT_WRITE_MAX)
+        {
+            socket.discard_on_close()?;
+            return Err(SendError::Stalled);
+        }
+        IoSlice::advance_slices(&mut unsent, sent.unwrap_or(0));
         crate::runtime::yield_if_needed().await;
     }
     Ok(())

@@ -12,11 +12,15 @@ const FILES_PER_NODE: usize = 64;
 /// For its rings, its commit log, and the files of operations in flight.
 const FILES_PER_SHARD: usize = 48;
 const CONNECTIONS_MIN: usize = 8;
+/// A segment that is closed can be opened again, so connections get over half to reach this many.
+const CONNECTIONS_WANTED: usize = 10_240;
+const DEFAULT_STATE_BYTES_MIN: usize = 128 * MIB;
 
 pub struct Resources {
     /// The core of each shard.
     cpus: Vec<usize>,
     memory_bytes: usize,
+    state_bytes_max: usize,
     open_files_max: u64,
 }
 
@@ -47,6 +51,8 @@ impl Resources {
         Ok(Self {
             cpus: allowed.into_iter().cycle().take(shard_count).collect(),
             memory_bytes,
+            state_bytes_max: (config.state_max_bytes)
+                .unwrap_or(DEFAULT_STATE_BYTES_MIN.max(memory_bytes / 4)),
             open_files_max: host::raise_open_files_limit(),
         })
     }
@@ -60,20 +66,29 @@ impl Resources {
         self.memory_bytes / self.cpus.len()
     }
 
-    /// What the limit on open files leaves for them.
-    pub fn connections_max(&self) -> usize {
-        (self.spare_files() / 2).max(CONNECTIONS_MIN)
+    pub fn state_bytes_max(&self) -> usize {
+        self.state_bytes_max
     }
 
-    /// What segments and connections share equally.
+    /// What the limit on open files leaves for them.
+    pub fn connections_max(&self) -> usize {
+        let spare = self.spare_files();
+        (CONNECTIONS_WANTED.clamp(spare / 2, spare * 5 / 8)).max(CONNECTIONS_MIN)
+    }
+
+    /// What segments and connections share.
     fn spare_files(&self) -> usize {
         let fixed = FILES_PER_NODE + FILES_PER_SHARD * self.cpus.len();
         (self.open_files_max.min(1 << 24) as usize).saturating_sub(fixed)
     }
 
     pub fn store_options(&self, config: &Config) -> StoreOptions {
-        let open_files = (self.spare_files() / 2 / self.cpus.len()).max(1);
+        let open_files = self.spare_files().saturating_sub(self.connections_max());
+        let open_files = (open_files / self.cpus.len()).max(1);
         let memory_bytes = broker::store_memory_bytes(self.shard_memory_bytes());
-        StoreOptions::new(config, self.cpus.len(), memory_bytes, open_files)
+        StoreOptions {
+            producer_bytes_max: self.state_bytes_max,
+            ..StoreOptions::new(config, self.cpus.len(), memory_bytes, open_files)
+        }
     }
 }

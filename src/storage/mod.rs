@@ -33,7 +33,7 @@ pub use lock::DirectoryLock;
 pub use log::compaction::Sieve;
 pub use log::{
     AbortedTransaction, Candidates, ClosedLog, Decided, Epochs, Fetched, Log, Policy,
-    ProducedBatch, Producer, ReadLimit,
+    ProducedBatch, Producer, ReadLimit, producer_state_bytes,
 };
 pub use options::StoreOptions;
 pub use recovery::{Recovery, Run};

@@ -29,6 +29,8 @@ pub struct StoreOptions {
     pub cache_bytes_max: usize,
     pub open_files_max: usize,
     pub producer_expiry: Duration,
+    /// Over all shards.
+    pub producer_bytes_max: usize,
     pub retention_interval: Duration,
     /// `None` turns compaction off.
     pub compaction_backoff: Option<Duration>,
@@ -79,6 +81,7 @@ impl StoreOptions {
             open_files_max,
             abandons_missing: config.log_dirs_abandon_missing,
             producer_expiry: Duration::from_millis(config.producer_id_expiration_ms as u64),
+            producer_bytes_max: usize::MAX,
             retention_interval: Duration::from_millis(config.log_retention_check_interval_ms),
             compaction_backoff: config
                 .log_cleaner_enable

@@ -43,7 +43,7 @@ fn id(group: &str) -> GroupId {
     GroupId(text(group))
 }
 
-fn join(group: &str) -> JoinGroupRequest {
+pub fn join(group: &str) -> JoinGroupRequest {
     let protocol = JoinGroupRequestProtocol::default()
         .with_name(text("range"))
         .with_metadata(Bytes::from_static(SUBSCRIPTION));

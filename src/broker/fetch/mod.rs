@@ -22,9 +22,11 @@ use crate::runtime::time;
 use crate::storage::AbortedTransaction;
 use crate::types::{Isolation, KIB, MIB, Offset, TopicId};
 
-/// What a fetch may take when the shard's memory for replies is spent. It never waits for memory;
+/// What a fetch may take when the shard's memory for replies is spent. It does not wait for memory;
 /// the clients that hold it without reading are soon disconnected.
 const BYTES_WHEN_SHORT: usize = 64 * KIB;
+/// A read gives at least one batch, and this is the usual limit on one.
+const RESERVED_BYTES_MIN: usize = MIB;
 /// Keeps a reply well within what a frame can hold.
 const BYTES_MAX: usize = 1024 * MIB;
 
@@ -77,7 +79,7 @@ pub async fn fetch(
                 .min(replies.limit() / 8)
                 .clamp(BYTES_WHEN_SHORT, BYTES_MAX),
         );
-        let mut memory = replies.charge(bytes_max);
+        let mut memory = replies.charge(bytes_max.max(RESERVED_BYTES_MIN));
         let (reads, total_bytes) = read_all(broker, &requests, bytes_max, isolation).await;
         memory.resize(total_bytes);
         let is_complete =

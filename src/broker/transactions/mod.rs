@@ -7,18 +7,22 @@ use std::rc::Rc;
 
 pub use self::admission::{admit_batches, admit_offsets};
 pub use self::markers::write_markers;
-use super::Broker;
 use super::coordinators::{self, Coordinator, Coordinators, Host, Hosted};
+use super::{Broker, Node};
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::{
     Action, Command, Listed, PartitionSet, Reply, State, TransactionRefusal, Transactions,
 };
-use crate::coordinator::{CoordinatorError, Machine};
+use crate::coordinator::{Allowance, CoordinatorError, Machine};
 use crate::runtime;
 
 impl Hosted for Transactions {
     fn host(coordinators: &Coordinators) -> &Host<Self> {
         &coordinators.transactions
+    }
+
+    fn allowance(node: &Node) -> &Allowance {
+        &node.transaction_memory
     }
 
     async fn serve(broker: Rc<Broker>, coordinator: Rc<Coordinator<Self>>) {

@@ -11,12 +11,12 @@ use super::consumer::{self, classic_members};
 use super::offsets::{self, Names, Offsets};
 use super::orphans::{self, Orphans};
 use super::records::STRING_BYTES_MAX;
-use super::table::{Group, Table};
+use super::table::{Group, Table, id_after};
 use super::{Commit, Description, Fetch, FetchedOffsets, Filter, GroupError};
 use super::{MemberDescription, Outcomes, Record, Summary};
 use crate::config::Config;
 use crate::controller::NewTopic;
-use crate::coordinator::{self, Deadlines, Machine, Marker, Origin, Turn};
+use crate::coordinator::{self, Deadlines, Machine, Marker, Origin, Room, Turn};
 use crate::metadata::Changes;
 use crate::metrics::{self, Counter};
 use crate::protocol::DecodeError;
@@ -24,8 +24,9 @@ use crate::types::{PartitionId, ProducerId};
 
 type Result<T> = std::result::Result<T, GroupError>;
 
-/// One step of a sweep ends with the group in which it has looked at this many groups and offsets.
-const SWEEP_STEP_ITEMS: usize = 1000;
+/// One step of a walk ends with the group in which it has looked at this many groups, and their
+/// offsets or members.
+const STEP_ITEMS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Groups {
@@ -60,6 +61,13 @@ impl Groups {
     pub fn sync(&mut self, turn: &mut Turn<'_>, id: &str, sync: Sync, responder: SyncResponder) {
         match self.table.get_mut(id) {
             Some(Group::Classic(group)) => {
+                // Each generation's assignments replace the last, so small ones cannot add up.
+                let assigned_bytes: usize = sync.assignments.values().map(|it| it.len()).sum();
+                if let Err(error) = turn.check_room(Room::ToGrow)
+                    && assigned_bytes > group.size_bytes()
+                {
+                    return responder.answer(Err(error.into()));
+                }
                 let save = group.sync(sync, responder);
                 self.settle(turn, id, save);
             }
@@ -181,7 +189,8 @@ impl Groups {
         (turn.write_in_parts(self, tombstones)).map_err(GroupError::unstored)
     }
 
-    pub fn list(&self, filter: &Filter) -> Vec<Summary> {
+    /// Some groups from `first` on, and the id that the next step begins with.
+    pub fn list(&self, filter: &Filter, first: &str) -> (Vec<Summary>, Option<Rc<str>>) {
         let summarize = |(id, group): (&Rc<str>, &Group)| {
             let (state, kind) = (group.state(), group.kind());
             filter.admits(state, kind).then(|| Summary {
@@ -191,7 +200,13 @@ impl Groups {
                 kind,
             })
         };
-        self.table.starting_at("").filter_map(summarize).collect()
+        let mut rest = self.table.starting_at(first);
+        let listed = rest
+            .by_ref()
+            .take(STEP_ITEMS)
+            .filter_map(summarize)
+            .collect();
+        (listed, rest.next().map(|(id, _)| id.clone()))
     }
 
     /// A group of another kind is unknown here.
@@ -221,10 +236,8 @@ impl Groups {
 
     /// The number of groups, and of their members.
     pub fn census(&self) -> (usize, usize) {
-        let sizes = self.table.starting_at("").map(|(_, it)| it.member_count());
-        sizes.fold((0, 0), |(groups, members), size| {
-            (groups + 1, members + size)
-        })
+        let total = self.table.total();
+        (total.groups, total.members)
     }
 
     /// Checks what does not depend on the group, and creates it for a member that is new, also in
@@ -237,12 +250,19 @@ impl Groups {
         }
         let mut records = match self.table.get(id) {
             Some(group @ Group::Consumer(_)) if group.is_empty() => group.tombstones(&id.into()),
+            Some(Group::Classic(group)) if group.grows_by(join) => {
+                return Ok(turn.check_room(Room::ToGrow)?);
+            }
             Some(_) => return Ok(()),
             None => Vec::new(),
         };
         if !join.identity.member_id.is_empty() {
             return Err(GroupError::UnknownMember);
         }
+        turn.check_room(match records.is_empty() {
+            true => Room::ForNewIds,
+            false => Room::ToGrow,
+        })?;
         let empty = StoredGroup {
             since: turn.now,
             ..StoredGroup::default()
@@ -272,11 +292,16 @@ impl Groups {
         match self.table.get_mut(storable(&commit.group)?) {
             Some(group) => group.admit_commit(turn, &commit, is_transactional)?,
             None if commit.generation >= 0 => return Err(GroupError::UnknownGroup),
-            None => {}
+            None => turn.check_room(Room::ForNewIds)?,
         }
         self.table.rearm(&commit.group);
         orphans::remove(self, turn, &commit.group)?;
-        Ok(offsets::records_of(commit, turn))
+        let (records, outcomes) = offsets::records_of(commit, turn);
+        let is_growth = |it: &Record| matches!(it, Record::Offset(it) if self.offsets.grow_by(it));
+        match turn.check_room(Room::ToGrow) {
+            Err(error) if is_transactional || records.iter().any(is_growth) => Err(error.into()),
+            _ => Ok((records, outcomes)),
+        }
     }
 
     /// Offsets imply their group.
@@ -289,7 +314,10 @@ impl Groups {
 
     fn replay_classic(&mut self, id: Rc<str>, stored: Option<StoredGroup>) {
         match (self.table.classic_mut(&id), stored) {
-            (Some(group), Some(stored)) => group.replay(stored),
+            (Some(group), Some(stored)) => {
+                group.replay(stored);
+                self.table.recount(&id);
+            }
             (None, Some(stored)) => {
                 let mut group = ClassicGroup::new(id.clone());
                 group.replay(stored);
@@ -313,7 +341,7 @@ impl Groups {
     fn sweep(&mut self, turn: &mut Turn<'_>, first: &str) {
         let (mut tombstones, mut seen, mut next) = (Vec::new(), 0, None);
         for (id, group) in self.table.starting_at(first) {
-            if seen >= SWEEP_STEP_ITEMS {
+            if seen >= STEP_ITEMS {
                 next = Some(id.clone());
                 break;
             }
@@ -387,12 +415,18 @@ impl Machine for Groups {
         self.offsets.replay_marker(producer, marker);
     }
 
-    fn start(&mut self, turn: &mut Turn<'_>) {
-        // In Kafka's log, a group's successor can be of a kind whose records are skipped.
-        for id in Vec::from_iter(self.offsets.groups().cloned()) {
+    fn start(&mut self, turn: &mut Turn<'_>, first: &str) -> Option<Rc<str>> {
+        let (mut first, mut seen) = (Rc::<str>::from(first), 0);
+        while seen < STEP_ITEMS {
+            let in_table = self.table.starting_at(&first).next().map(|(id, _)| id);
+            let with_offsets = self.offsets.groups_from(&first).next();
+            let Some(id) = in_table.into_iter().chain(with_offsets).min().cloned() else {
+                self.plan_sweep(turn);
+                return None;
+            };
+            // In Kafka's log, a group's successor can be of a kind whose records are skipped.
             self.ensure_group(&id);
-        }
-        for id in Vec::from_iter(self.table.starting_at("").map(|(id, _)| id.clone())) {
+            seen += 1 + self.table.get(&id).map_or(0, Group::member_count);
             match self.table.get_mut(&id) {
                 Some(Group::Classic(group)) => {
                     let save = group.start(turn);
@@ -401,8 +435,13 @@ impl Machine for Groups {
                 Some(Group::Consumer(group)) => self.upkeep.start(turn, &id, group),
                 None => {}
             }
+            first = id_after(&id);
         }
-        self.plan_sweep(turn);
+        Some(first)
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.table.total().bytes + self.offsets.size_bytes()
     }
 
     /// Not every record has a topic id that would tell a deleted topic from its successor.
@@ -411,8 +450,11 @@ impl Machine for Groups {
             self.upkeep.topics_changed(turn);
         }
         if !changes.deleted.is_empty() {
-            let names = changes.deleted.iter().map(|topic| topic.name.as_str());
-            orphans::remove_topics(self, turn, &names.collect());
+            let names = changes
+                .deleted
+                .iter()
+                .map(|topic| topic.name.as_str().into());
+            orphans::remove_topics(self, turn, names.collect());
         }
     }
 
@@ -434,8 +476,8 @@ impl Machine for Groups {
             }
         } else if self.upkeep.deadline().is_some_and(|due| due <= turn.clock) {
             upkeep::expire(self, turn);
-        } else if let Some(id) = self.orphans.pop_due(turn.clock) {
-            let _retried_unless_done = orphans::remove(self, turn, &id);
+        } else if self.orphans.deadline().is_some_and(|due| due <= turn.clock) {
+            orphans::expire(self, turn);
         } else if let Some(first) = self.sweep.pop_due(turn.clock) {
             self.sweep(turn, &first);
         }

@@ -3,6 +3,7 @@
 //! This part does not know who may commit, or which topics a group reads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::rc::Rc;
 
 use super::records::{CommittedOffset, NamedPartition, OffsetRecord, STRING_BYTES_MAX};
@@ -17,6 +18,7 @@ pub struct Offsets {
     groups: BTreeMap<Rc<str>, BTreeMap<NamedPartition, Slot>>,
     /// Where each open transaction has an offset.
     transactions: BTreeMap<ProducerId, BTreeSet<(Rc<str>, NamedPartition)>>,
+    size_bytes: usize,
 }
 
 /// What one group has for one partition. It is never empty.
@@ -70,8 +72,22 @@ pub fn records_of(commit: Commit, turn: &Turn<'_>) -> (Vec<Record>, Outcomes) {
 }
 
 impl Offsets {
-    pub fn groups(&self) -> impl Iterator<Item = &Rc<str>> {
-        self.groups.keys()
+    /// In the order of their ids.
+    pub fn groups_from(&self, first: &str) -> impl Iterator<Item = &Rc<str>> + use<'_> {
+        let range = (Bound::Included(first), Bound::Unbounded);
+        self.groups.range::<str, _>(range).map(|(id, _)| id)
+    }
+
+    /// An estimate of their memory.
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    /// Whether `record` is more than a new value, no larger, of a committed offset.
+    pub fn grow_by(&self, record: &OffsetRecord) -> bool {
+        let slot = (self.groups.get(&record.group)).and_then(|slots| slots.get(&record.partition));
+        let length = |offset: Option<&CommittedOffset>| offset.map(|it| it.metadata.len());
+        length(record.value.as_ref()) > length(slot.and_then(Slot::committed))
     }
 
     pub fn of(&self, group: &str) -> impl Iterator<Item = (&NamedPartition, &Slot)> + use<'_> {
@@ -136,23 +152,28 @@ impl Offsets {
             let keys = self.transactions.entry(producer).or_default();
             keys.insert((group.clone(), partition.clone()));
         }
-        let slots = self.groups.entry(group).or_default();
-        let slot = slots.entry(partition).or_default();
+        let key = (group, partition);
+        let slots = self.groups.entry(key.0.clone()).or_default();
+        let slot = slots.entry(key.1.clone()).or_default();
+        self.size_bytes -= slot.size_bytes(&key);
         match origin.transaction {
             Some(producer) => drop(slot.undecided.insert(producer, entry)),
             None => slot.committed = Some(entry),
         }
+        self.size_bytes += slot.size_bytes(&key);
     }
 
     pub fn replay_marker(&mut self, producer: ProducerId, marker: Marker) {
         for key in self.transactions.remove(&producer).unwrap_or_default() {
             let slot = (self.groups.get_mut(&key.0)).and_then(|slots| slots.get_mut(&key.1));
             let slot = slot.expect("a tombstone takes its offset out of every transaction");
+            self.size_bytes -= slot.size_bytes(&key);
             let entry = slot.undecided.remove(&producer);
             let place = |entry: &Option<Entry>| entry.as_ref().map(|entry| entry.recorded_at);
             if marker == Marker::Commit && place(&entry) > place(&slot.committed) {
                 slot.committed = entry;
             }
+            self.size_bytes += slot.size_bytes(&key);
             if slot.committed.is_none() && !slot.is_undecided() {
                 self.remove(&key);
             }
@@ -165,6 +186,7 @@ impl Offsets {
             return;
         };
         let slot = slots.remove(partition).unwrap_or_default();
+        self.size_bytes -= slot.size_bytes(key);
         if slots.is_empty() {
             self.groups.remove(group);
         }
@@ -192,6 +214,13 @@ impl Slot {
             expires_at => expires_at.0,
         };
         !self.is_undecided() && self.committed().is_some_and(|it| expiry(it) <= turn.now.0)
+    }
+
+    /// An undecided offset has trees of its own, and a copy of its group's id.
+    fn size_bytes(&self, (group, partition): &(Rc<str>, NamedPartition)) -> usize {
+        let size_of = |entry: &Entry| 256 + partition.topic.len() + entry.value.metadata.len();
+        let entries = self.committed.iter().chain(self.undecided.values());
+        entries.map(size_of).sum::<usize>() + self.undecided.len() * (1024 + group.len())
     }
 
     fn is_undecided(&self) -> bool {

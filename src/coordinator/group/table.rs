@@ -11,6 +11,9 @@ use super::{Commit, GroupError, Record};
 use crate::coordinator::{Deadlines, Turn};
 use crate::types::Timestamp;
 
+/// What any group takes, with the nodes of the trees that hold it and its offsets.
+const GROUP_BYTES: usize = 2048;
+
 #[derive(Debug)]
 pub enum Group {
     /// Also a group that only has offsets.
@@ -20,8 +23,22 @@ pub enum Group {
 
 #[derive(Debug, Default)]
 pub struct Table {
-    groups: BTreeMap<Rc<str>, Group>,
+    /// Each with what it adds to `total`.
+    groups: BTreeMap<Rc<str>, (Group, Census)>,
+    total: Census,
     deadlines: Deadlines<Rc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub groups: usize,
+    pub members: usize,
+    pub bytes: usize,
+}
+
+/// The least id that sorts after `id`.
+pub fn id_after(id: &str) -> Rc<str> {
+    format!("{id}\0").into()
 }
 
 impl Group {
@@ -50,6 +67,14 @@ impl Group {
         match self {
             Self::Classic(group) => group.roster().len(),
             Self::Consumer(group) => group.member_count(),
+        }
+    }
+
+    /// An estimate of its memory, without its id and its offsets.
+    pub fn size_bytes(&self) -> usize {
+        match self {
+            Self::Classic(group) => group.size_bytes(),
+            Self::Consumer(group) => group.size_bytes(),
         }
     }
 
@@ -135,12 +160,12 @@ impl Group {
 
 impl Table {
     pub fn get(&self, id: &str) -> Option<&Group> {
-        self.groups.get(id)
+        Some(&self.groups.get(id)?.0)
     }
 
-    /// [`Self::rearm`] must follow a change.
+    /// [`Self::rearm`] must follow a change, or [`Self::recount`] if no timer can have changed.
     pub fn get_mut(&mut self, id: &str) -> Option<&mut Group> {
-        self.groups.get_mut(id)
+        Some(&mut self.groups.get_mut(id)?.0)
     }
 
     pub fn classic(&self, id: &str) -> Option<&ClassicGroup> {
@@ -167,21 +192,43 @@ impl Table {
     /// In the order of their ids.
     pub fn starting_at(&self, first: &str) -> impl Iterator<Item = (&Rc<str>, &Group)> + use<'_> {
         let range = (Bound::Included(first), Bound::Unbounded);
-        self.groups.range::<str, _>(range)
+        (self.groups.range::<str, _>(range)).map(|(id, (group, _))| (id, group))
     }
 
     pub fn insert(&mut self, id: Rc<str>, group: Group) {
-        self.groups.insert(id, group);
+        if let Some((_, counted)) = self.groups.insert(id.clone(), (group, Census::default())) {
+            self.total.replace(counted, Census::default());
+        }
+        self.recount(&id);
     }
 
     pub fn remove(&mut self, id: &Rc<str>) {
-        self.groups.remove(id);
+        if let Some((_, counted)) = self.groups.remove(id) {
+            self.total.replace(counted, Census::default());
+        }
         self.deadlines.cancel(id);
     }
 
-    /// Notes when the group next has a timer due.
+    pub fn total(&self) -> Census {
+        self.total
+    }
+
+    pub fn recount(&mut self, id: &str) {
+        if let Some((group, counted)) = self.groups.get_mut(id) {
+            let census = Census {
+                groups: 1,
+                members: group.member_count(),
+                bytes: GROUP_BYTES + 2 * id.len() + group.size_bytes(),
+            };
+            self.total
+                .replace(std::mem::replace(counted, census), census);
+        }
+    }
+
+    /// Notes the group's size, and when it next has a timer due.
     pub fn rearm(&mut self, id: &str) {
-        if let Some((id, group)) = self.groups.get_key_value(id) {
+        self.recount(id);
+        if let Some((id, (group, _))) = self.groups.get_key_value(id) {
             match group.deadline() {
                 Some(deadline) => self.deadlines.set(id.clone(), deadline),
                 None => self.deadlines.cancel(id),
@@ -195,5 +242,13 @@ impl Table {
 
     pub fn pop_due(&mut self, clock: Instant) -> Option<Rc<str>> {
         self.deadlines.pop_due(clock)
+    }
+}
+
+impl Census {
+    fn replace(&mut self, old: Self, new: Self) {
+        self.groups = self.groups + new.groups - old.groups;
+        self.members = self.members + new.members - old.members;
+        self.bytes = self.bytes + new.bytes - old.bytes;
     }
 }

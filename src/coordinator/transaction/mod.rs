@@ -25,7 +25,7 @@ use self::records::TransactionRecord;
 pub use self::remote::{Progress, RemoteBroker};
 pub use self::state::{Phase, Producer, State};
 use self::waiting::Waiting;
-use super::{CoordinatorError, Deadlines, Machine, Origin, Responder, Turn};
+use super::{CoordinatorError, Deadlines, Machine, Origin, Responder, Room, Turn};
 use crate::config::Config;
 use crate::controller::NewTopic;
 use crate::metrics::{self, Counter};
@@ -38,7 +38,7 @@ use crate::types::{ProducerId, Timestamp};
 /// can share. In a round of its own it would hold that one up.
 const COMPLETION_DELAY: Duration = Duration::from_millis(20);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
-/// How many timers are served, or ids are listed, in one turn.
+/// How many timers are served, or ids are listed or started, in one turn.
 const STEP_IDS_MAX: usize = 256;
 /// Bounds what a batch of one record takes besides the id and the partitions.
 const FIXED_BYTES_MAX: usize = 256;
@@ -46,6 +46,7 @@ const FIXED_BYTES_MAX: usize = 256;
 #[derive(Debug, Default)]
 pub struct Transactions {
     states: BTreeMap<Rc<str>, State>,
+    size_bytes: usize,
     /// What is due depends on the phase: a timeout, a completion or an expiry.
     timers: Deadlines<Rc<str>>,
     /// Not yet handed out.
@@ -131,6 +132,13 @@ impl Transactions {
             let bytes_max = id.len() + next.partitions.stored_bytes_max() + FIXED_BYTES_MAX;
             if next.phase == Phase::Ongoing && bytes_max > turn.journal.batch_bytes_max() {
                 return Err(CoordinatorError::BatchTooLarge.into());
+            }
+            match self.states.get(id) {
+                None => turn.check_room(Room::ForNewIds)?,
+                Some(old) if size_bytes_of(id, &next) > size_bytes_of(id, old) => {
+                    turn.check_room(Room::ToGrow)?
+                }
+                Some(_) => {}
             }
             self.store(turn, id, Some(next))?;
         }
@@ -244,16 +252,28 @@ impl Machine for Transactions {
     }
 
     fn replay(&mut self, record: TransactionRecord, _: Origin) {
-        match record.state {
-            Some(state) => self.states.insert(record.id, state),
-            None => self.states.remove(&record.id),
+        let TransactionRecord { id, state } = record;
+        let size_of = |state: Option<&State>| state.map_or(0, |it| size_bytes_of(&id, it));
+        self.size_bytes += size_of(state.as_ref());
+        let old = match state {
+            Some(state) => self.states.insert(id.clone(), state),
+            None => self.states.remove(&id),
         };
+        self.size_bytes -= size_of(old.as_ref());
     }
 
-    fn start(&mut self, turn: &mut Turn<'_>) {
-        for id in Vec::from_iter(self.states.keys().cloned()) {
+    fn start(&mut self, turn: &mut Turn<'_>, first: &str) -> Option<Rc<str>> {
+        let rest = (self.states).range::<str, _>((Bound::Included(first), Bound::Unbounded));
+        let ids = Vec::from_iter(rest.take(STEP_IDS_MAX + 1).map(|(id, _)| id.clone()));
+        let mut ids = ids.into_iter();
+        for id in ids.by_ref().take(STEP_IDS_MAX) {
             self.plan(turn, id);
         }
+        ids.next()
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.size_bytes
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -277,4 +297,9 @@ impl Machine for Transactions {
             tracing::warn!("cannot write to {}, and will retry: {error}", Self::TOPIC);
         }
     }
+}
+
+/// With its timer, and the nodes of the trees that hold them.
+fn size_bytes_of(id: &str, state: &State) -> usize {
+    384 + id.len() + 4 * state.partitions.stored_bytes_max()
 }

@@ -9,11 +9,12 @@ use futures_util::future::join_all;
 
 use super::Phase;
 use super::probe::Probe;
-use crate::broker::{Broker, Figures};
+use crate::broker::{Broker, Figures, Node};
 use crate::metrics::Kind::{Counter, Gauge, Histogram};
 use crate::metrics::{COUNTERS, Page};
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::runtime::{Executor, time};
+use crate::storage;
 
 const QUORUM_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -51,6 +52,7 @@ impl Scraper {
                     ],
                     1,
                 );
+            add_state(&mut page, node);
             let leads = time::timeout(QUORUM_PATIENCE, node.quorum.is_leading());
             let (leads, answers) = zip(leads, join_all(self.shards.iter().map(Probe::ask))).await;
             page.family(Gauge, "quorum_leader", "1 if this node leads the quorum.")
@@ -80,6 +82,18 @@ impl Scraper {
         for (directory, disk) in &disks {
             size.sample(&[("directory", directory)], disk.f_blocks * disk.f_frsize);
         }
+    }
+}
+
+fn add_state(page: &mut Page, node: &Node) {
+    let help = "What counts against state.max.bytes.";
+    let mut family = page.family(Gauge, "state_bytes", help);
+    for (kind, bytes) in [
+        ("groups", node.group_memory.used_bytes()),
+        ("transactions", node.transaction_memory.used_bytes()),
+        ("producers", storage::producer_state_bytes()),
+    ] {
+        family.sample(&[("kind", &kind)], bytes);
     }
 }
 

@@ -19,6 +19,7 @@ mod lookup;
 mod microbenchmarks;
 mod operations;
 mod policy;
+mod producer_count;
 mod producers;
 mod read_ahead;
 mod reader;
@@ -53,6 +54,7 @@ pub use self::load::{Findings, load, reload};
 pub use self::policy::Policy;
 #[cfg(test)]
 pub use self::policy::{Compaction, RelaxedFlush, Retention, SegmentPolicy};
+pub use self::producer_count::producer_state_bytes;
 pub use self::producers::{AbortedTransaction, ProducedBatch, Producer, Producers};
 use self::read_ahead::Cursors;
 pub use self::reader::{Fetched, ReadLimit};

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use bytes::{Buf, BufMut, Bytes};
 use smallvec::SmallVec;
 
+use super::producer_count::ProducerCount;
 use super::stability::Stability;
 use crate::record::{BatchHeader, Marker, MarkerRecord};
 use crate::storage::envelope::Decoded;
@@ -25,6 +26,7 @@ const SNAPSHOT_PREFIX_BYTES: usize = 6;
 pub struct Producers {
     /// Every append looks here, and a tree would cost it a cache miss for each level.
     by_id: HashMap<ProducerId, Producer>,
+    count: ProducerCount,
     pub stability: Stability,
 }
 
@@ -117,6 +119,17 @@ impl Producers {
         if !header.has_producer_id() {
             return None;
         }
+        let aborted = self.note(header, batch, now);
+        self.count.set(self.by_id.len());
+        aborted
+    }
+
+    fn note(
+        &mut self,
+        header: BatchHeader<'_>,
+        batch: &[u8],
+        now: Timestamp,
+    ) -> Option<AbortedTransaction> {
         let (id, offset) = (header.producer_id(), header.base_offset());
         let appended_at = match header.timestamp_type() {
             TimestampType::LogAppendTime => header.max_timestamp(),
@@ -154,6 +167,7 @@ impl Producers {
         self.by_id.retain(|&id, producer| {
             producer.active_at >= oldest || producer.transaction_start.is_some() || lasts(id)
         });
+        self.count.set(self.by_id.len());
         if self.by_id.len() <= self.by_id.capacity() / 4 {
             self.by_id.shrink_to_fit();
         }
@@ -207,6 +221,7 @@ impl Producers {
                 producer.push(batch);
             }
         }
+        this.count.set(this.by_id.len());
         let starts = this.by_id.values().filter_map(|p| p.transaction_start);
         starts.for_each(|start| this.stability.begin(start));
         Ok(this)

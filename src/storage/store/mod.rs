@@ -52,6 +52,8 @@ use crate::types::{Offset, ProducerId, ShardId, Timestamp, TopicId};
 
 /// How often idle logs write their tails and give back their memory.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// While there is no room for more producers. By then a client has long stopped retrying.
+const CROWDED_PRODUCER_EXPIRY: Duration = Duration::from_secs(15 * 60);
 
 pub struct Store {
     options: StoreOptions,
@@ -304,13 +306,21 @@ impl Store {
         }
     }
 
+    pub fn has_room_for_producers(&self) -> bool {
+        super::producer_state_bytes() < self.options.producer_bytes_max
+    }
+
     async fn sweep(self: Rc<Self>) -> Result<()> {
         while self
             .unless_stopping(time::sleep(SWEEP_INTERVAL))
             .await
             .is_some()
         {
-            let expiry_ms = self.options.producer_expiry.as_millis() as i64;
+            let expiry = match self.has_room_for_producers() {
+                true => self.options.producer_expiry,
+                false => self.options.producer_expiry.min(CROWDED_PRODUCER_EXPIRY),
+            };
+            let expiry_ms = expiry.as_millis() as i64;
             let oldest_producer = Timestamp(time::wall_clock().0.saturating_sub(expiry_ms));
             for log in self.logs() {
                 log.sweep(oldest_producer, |id| {

@@ -222,6 +222,7 @@ fn random_options(rng: &mut Rng) -> StoreOptions {
         cache_bytes_max: pick([0, 16, 1000]) * KIB,
         open_files_max: pick([1, 3, 100]),
         producer_expiry: Duration::from_secs(86_400),
+        producer_bytes_max: usize::MAX,
         retention_interval: Duration::from_millis(pick([100, 1000, 60_000]) as u64),
         compaction_backoff: Some(Duration::from_millis(pick([100, 1000, 60_000]) as u64)),
         abandons_missing: false,

@@ -132,6 +132,13 @@ impl Client {
         self.receive(sent)
     }
 
+    /// `None` if the broker hangs up instead.
+    pub fn try_call<R: Request>(&mut self, version: i16, request: &R) -> Option<R::Response> {
+        let sent = self.send(version, request);
+        let is_open = self.stream.peek(&mut [0]).is_ok_and(|count| count > 0);
+        is_open.then(|| self.receive(sent))
+    }
+
     pub fn try_create(&mut self, request: &CreateTopicsRequest) -> CreatableTopicResult {
         self.call(7, request).topics.remove(0)
     }

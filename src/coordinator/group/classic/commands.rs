@@ -26,6 +26,15 @@ pub struct Protocol {
     pub metadata: Bytes,
 }
 
+impl Protocol {
+    /// An estimate of their memory.
+    pub fn size_bytes(all: &[Self]) -> usize {
+        (all.iter()
+            .map(|it| 128 + 2 * it.name.len() + it.metadata.len()))
+        .sum()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Join {
     pub identity: Identity,

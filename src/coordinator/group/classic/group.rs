@@ -12,7 +12,7 @@ use super::generation::Generation;
 use super::roster::{Member, Roster, new_member_id};
 use super::save::{Save, Takeover};
 use super::waits::Waits;
-use super::{Identity, Join, JoinResponder, Phase};
+use super::{Identity, Join, JoinResponder, Phase, Protocol};
 use super::{StoredGroup, Sync, SyncResponder};
 use crate::coordinator::group::GroupError;
 use crate::coordinator::{CoordinatorError, Responder, Turn};
@@ -87,6 +87,32 @@ impl ClassicGroup {
         !self.waits.invited.is_empty()
     }
 
+    pub fn size_bytes(&self) -> usize {
+        let topics_bytes = 64 * self.topics().map_or(0, BTreeSet::len);
+        self.protocol_type().len()
+            + topics_bytes
+            + self.roster.size_bytes()
+            + self.waits.size_bytes()
+    }
+
+    /// Whether `join` is from a new member, or makes an old one larger.
+    pub fn grows_by(&self, join: &Join) -> bool {
+        let Identity {
+            member_id,
+            instance_id,
+        } = &join.identity;
+        let former_id = instance_id
+            .as_ref()
+            .and_then(|it| self.roster.id_of_instance(it));
+        let size_of =
+            |protocols, client_id: &str| Protocol::size_bytes(protocols) + client_id.len();
+        self.roster
+            .get(former_id.unwrap_or(member_id))
+            .is_none_or(|old| {
+                size_of(&join.protocols, &join.client_id) > size_of(&old.protocols, &old.client_id)
+            })
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
         self.waits.deadline()
     }
@@ -153,7 +179,7 @@ impl ClassicGroup {
         if id.is_empty() {
             return self.join_without_id(turn, join, responder);
         }
-        if join.identity.instance_id.is_none() && self.waits.invited.remove(&id) {
+        if join.identity.instance_id.is_none() && self.waits.take_invitation(&id) {
             return self.admit(turn, id, join, responder);
         }
         let member = match self.roster.verify(&join.identity) {
@@ -390,7 +416,7 @@ impl ClassicGroup {
         let instance_id = join.identity.instance_id.as_deref();
         if instance_id.is_none() && join.can_be_invited {
             self.waits.renew(turn, &new_id, join.session_timeout_ms);
-            self.waits.invited.insert(new_id.clone());
+            self.waits.invite(&new_id);
             return refuse(responder, GroupError::MemberIdRequired(new_id));
         }
         let old_id = instance_id.and_then(|instance_id| self.roster.id_of_instance(instance_id));

@@ -30,6 +30,7 @@ pub struct Roster {
     support: BTreeMap<String, usize>,
     /// A member, unless there is none.
     leader: Option<String>,
+    size_bytes: usize,
 }
 
 /// As Kafka makes them: the instance id or else the client id, and a random UUID.
@@ -111,6 +112,13 @@ impl Member {
         }
     }
 
+    /// An estimate of its memory, with its timers and the copies of its `id` in them.
+    fn size_bytes(&self, id: &str) -> usize {
+        let names_bytes = self.instance_id.as_ref().map_or(0, String::len) + self.client_id.len();
+        let protocols_bytes = Protocol::size_bytes(&self.protocols);
+        1024 + 5 * id.len() + 2 * names_bytes + protocols_bytes + self.assignment.len()
+    }
+
     pub fn metadata(&self, protocol: &str) -> Option<&Bytes> {
         let found = self.protocols.iter().find(|own| own.name == protocol)?;
         Some(&found.metadata)
@@ -120,6 +128,10 @@ impl Member {
 impl Roster {
     pub fn len(&self) -> usize {
         self.members.len()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
     }
 
     pub fn is_empty(&self) -> bool {
@@ -196,6 +208,7 @@ impl Roster {
         if let Some(instance_id) = &member.instance_id {
             self.instances.insert(instance_id.clone(), id.into());
         }
+        self.size_bytes += member.size_bytes(id);
         self.members.insert(id.into(), member);
         self.leader.get_or_insert_with(|| id.into());
     }
@@ -225,6 +238,7 @@ impl Roster {
 
     pub fn begin_generation(&mut self) {
         for member in self.members.values_mut() {
+            self.size_bytes -= member.assignment.len();
             (member.is_new, member.assignment) = (false, Bytes::new());
         }
     }
@@ -233,6 +247,7 @@ impl Roster {
         let Some(member) = self.members.remove(id) else {
             return;
         };
+        self.size_bytes -= member.size_bytes(id);
         if let Some(instance_id) = &member.instance_id {
             self.instances.remove(instance_id);
         }

@@ -14,6 +14,7 @@ use crate::coordinator::{Deadlines, Turn};
 pub struct Waits {
     /// Have been told their ids, and hold up a rebalance until they join or their sessions end.
     pub invited: BTreeSet<String>,
+    invited_bytes: usize,
     pub joins: BTreeMap<String, JoinResponder>,
     pub syncs: BTreeMap<String, SyncResponder>,
     /// Have not asked for their assignment in this generation.
@@ -43,6 +44,23 @@ impl Waits {
 
     pub fn renew(&mut self, turn: &Turn<'_>, id: &str, timeout_ms: i32) {
         self.sessions.set(id.into(), after(turn, timeout_ms));
+    }
+
+    pub fn invite(&mut self, id: &str) {
+        self.invited.insert(id.into());
+        self.invited_bytes += invitation_bytes(id);
+    }
+
+    /// Whether `id` had an invitation.
+    pub fn take_invitation(&mut self, id: &str) -> bool {
+        let was_invited = self.invited.remove(id);
+        self.invited_bytes -= usize::from(was_invited) * invitation_bytes(id);
+        was_invited
+    }
+
+    /// An estimate of the memory for those who are not members yet.
+    pub fn size_bytes(&self) -> usize {
+        self.invited_bytes
     }
 
     pub fn is_parked(&self, id: &str) -> bool {
@@ -75,7 +93,7 @@ impl Waits {
 
     /// Forgets `id`, and answers its parked requests with `error`.
     pub fn dismiss(&mut self, id: &str, error: GroupError) {
-        self.invited.remove(id);
+        self.take_invitation(id);
         self.count_sync(id);
         self.sessions.cancel(&id.into());
         if let Some(responder) = self.joins.remove(id) {
@@ -132,6 +150,10 @@ impl Waits {
             _ => true,
         }
     }
+}
+
+fn invitation_bytes(id: &str) -> usize {
+    256 + 3 * id.len()
 }
 
 fn after(turn: &Turn<'_>, delay_ms: i32) -> Instant {

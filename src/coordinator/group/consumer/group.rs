@@ -17,6 +17,9 @@ use crate::coordinator::group::{Commit, GroupError, NewOffset};
 use crate::metadata::Image;
 use crate::types::PartitionId;
 
+/// What a partition takes in a target, and twice that in a holding and its index.
+const PARTITION_BYTES: usize = 64;
+
 /// A clone costs a few reference counts, which is what lets a command work on a draft.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsumerGroup {
@@ -40,6 +43,8 @@ pub struct ConsumerGroup {
     assignors: Counts<String>,
     classic_protocols: Counts<String>,
     classic_count: usize,
+    /// An estimate of the memory for all but the holdings.
+    size_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +57,10 @@ impl ConsumerGroup {
 
     pub fn member_count(&self) -> usize {
         self.members.len()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes + 2 * PARTITION_BYTES * self.holders.0.len()
     }
 
     /// By Kafka's name for it.
@@ -171,12 +180,22 @@ impl ConsumerGroup {
             Change::Assigned(assigned) => self.assigned = assigned.unwrap_or_default(),
             Change::Profile(id, Some(profile)) => self.put_profile(id, profile),
             Change::Profile(id, None) => self.remove(&id),
-            Change::Target(id, Some(target)) => drop(self.targets.insert(id, target)),
-            Change::Target(id, None) => drop(self.targets.remove(&id)),
+            Change::Target(id, target) => {
+                let size_of = |it: &Rc<Partitions>| PARTITION_BYTES * it.len();
+                put(&mut self.targets, id, target, &mut self.size_bytes, size_of);
+            }
             Change::Holding(id, None) if !self.members.contains_key(&id) => {}
             Change::Holding(id, holding) => self.put_holding(id, holding.unwrap_or_default()),
-            Change::Pattern(text, Some(matches)) => drop(self.matches.insert(text, matches)),
-            Change::Pattern(text, None) => drop(self.matches.remove(&text)),
+            Change::Pattern(text, matches) => {
+                let size_of = |it: &Rc<Matches>| names_bytes(&it.names);
+                put(
+                    &mut self.matches,
+                    text,
+                    matches,
+                    &mut self.size_bytes,
+                    size_of,
+                );
+            }
         }
     }
 
@@ -228,7 +247,9 @@ impl ConsumerGroup {
             }
         }
         let subscription = &profile.subscription;
+        let mut bytes = profile.size_bytes(id);
         if self.subscriptions.add(subscription, step) {
+            bytes += 2 * (names_bytes(&subscription.names) + subscription.pattern.len());
             for name in &subscription.names {
                 self.names.add(name, step);
             }
@@ -236,6 +257,7 @@ impl ConsumerGroup {
                 self.patterns.add(&subscription.pattern, step);
             }
         }
+        self.size_bytes = self.size_bytes.strict_add_signed(step * bytes as isize);
         if let Some(assignor) = &profile.assignor {
             self.assignors.add(assignor, step);
         }
@@ -279,6 +301,26 @@ impl ConsumerGroup {
             false => Err(stale(&member)),
         }
     }
+}
+
+/// Sets or removes an entry, and keeps `total_bytes` in step.
+fn put<T: Clone>(
+    map: &mut OrdMap<Rc<str>, T>,
+    key: Rc<str>,
+    value: Option<T>,
+    total_bytes: &mut usize,
+    size_of: impl Fn(&T) -> usize,
+) {
+    *total_bytes += value.as_ref().map_or(0, &size_of);
+    let old = match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+    *total_bytes -= old.as_ref().map_or(0, size_of);
+}
+
+fn names_bytes(names: &BTreeSet<String>) -> usize {
+    names.iter().map(|name| 48 + name.len()).sum()
 }
 
 fn stale(member: &Member) -> GroupError {

@@ -91,6 +91,16 @@ pub struct Goal<'a> {
     pub holder_count: &'a dyn Fn(&PartitionId) -> usize,
 }
 
+impl Profile {
+    /// An estimate of a member's memory, without its subscription and its partitions.
+    pub fn size_bytes(&self, id: &str) -> usize {
+        let names = [&self.instance_id, &self.rack_id].into_iter().flatten();
+        let names_bytes: usize = names.chain([&self.client_id]).map(String::len).sum();
+        let protocols = self.classic.as_ref().map_or(&[][..], |it| &it.protocols);
+        1024 + id.len() + 2 * names_bytes + Protocol::size_bytes(protocols)
+    }
+}
+
 impl Default for Holding {
     fn default() -> Self {
         Self {

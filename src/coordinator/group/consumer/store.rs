@@ -8,7 +8,7 @@ use super::records::{Change, ConsumerRecord};
 use super::{ConsumerGroup, migration, settings};
 use crate::coordinator::group::table::Group;
 use crate::coordinator::group::{GroupError, Groups, Record};
-use crate::coordinator::{CoordinatorError, Turn};
+use crate::coordinator::{CoordinatorError, Room, Turn};
 use crate::metrics::{self, Counter};
 
 /// A record that is no tombstone implies its group, also in the place of a classic one: compaction
@@ -18,7 +18,10 @@ pub fn replay(groups: &mut Groups, record: ConsumerRecord) {
     let ConsumerRecord { group: id, change } = record;
     match groups.table.get_mut(&id) {
         Some(Group::Consumer(_)) if change == Change::Group(None) => groups.table.remove(&id),
-        Some(Group::Consumer(group)) => group.replay(change),
+        Some(Group::Consumer(group)) => {
+            group.replay(change);
+            groups.table.recount(&id);
+        }
         _ if change.is_tombstone() => {}
         _ => {
             let mut group = ConsumerGroup::default();
@@ -45,6 +48,14 @@ pub(super) fn store(
     draft: &Draft,
 ) -> Result<(), GroupError> {
     let id = &draft.id;
+    match groups.table.get(id) {
+        None => turn.check_room(Room::ForNewIds)?,
+        Some(old) if draft.group.member_count() < old.member_count() => {}
+        Some(old) if draft.group.size_bytes() > old.size_bytes() => {
+            turn.check_room(Room::ToGrow)?
+        }
+        Some(_) => {}
+    }
     let first = (groups.table.classic(id)).map(|_| Record::Classic(id.clone(), None));
     let records = || Vec::from_iter(first.iter().cloned().chain(draft.records()));
     let mut written = turn.write(groups, records());

@@ -243,7 +243,7 @@ fn offsets_keep_their_group_when_the_record_of_its_successor_is_skipped() {
     scene.commit(Identity::default(), -1).unwrap();
     plant(&scene.0.log, 0, &[("0002 0001 67", None)]);
     scene.restart();
-    assert_eq!(scene.0.machine.list(&Filter::default()).len(), 1);
+    assert_eq!(scene.0.machine.list(&Filter::default(), "").0.len(), 1);
     scene.0.advance(2 * MINUTE);
     assert_eq!(scene.offset(false), None);
 }

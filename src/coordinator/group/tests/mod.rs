@@ -4,5 +4,6 @@ mod classic;
 mod expiry;
 mod members;
 mod offsets;
+mod room;
 mod scene;
 mod simulation;

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::coordinator::group::offsets::Offsets;
 use crate::coordinator::group::*;
 use crate::coordinator::testing::{Bench, MemoryLog};
-use crate::coordinator::{Coordinator, load, partition_of};
+use crate::coordinator::{Allowance, Coordinator, load, partition_of};
 use crate::coordinator::{CoordinatorError, Machine, Marker};
 use crate::metadata::{self, Image, Topic};
 use crate::partition::{PartitionError, ServiceLog};
@@ -93,7 +93,13 @@ fn start(log: &Rc<MemoryLog>, incarnation: u8) -> Tested {
         offsets_retention_check_interval_ms: 60_000,
         ..Config::default()
     });
-    let coordinator = Coordinator::new(PartitionIndex(0), log.clone(), config, image(incarnation));
+    let coordinator = Coordinator::new(
+        PartitionIndex(0),
+        log.clone(),
+        config,
+        image(incarnation),
+        Allowance::new("groups", usize::MAX),
+    );
     let coordinator = Rc::new(coordinator);
     let for_task = coordinator.clone();
     runtime::spawn(async move { for_task.run().await });

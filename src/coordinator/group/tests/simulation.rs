@@ -9,6 +9,7 @@ use fastrand::Rng;
 use super::members::{Answer, INCOMPLETE, Member, PARTITIONS, Request};
 use super::offsets::{all_of, commit, image};
 use crate::config::Config;
+use crate::coordinator::Machine;
 use crate::coordinator::group::classic::Identity;
 use crate::coordinator::group::{Commit, GroupError, Groups};
 use crate::coordinator::testing::Bench;
@@ -369,6 +370,7 @@ fn a_classic_group_keeps_its_promises_through_faults_then_settles_and_expires() 
         assert!(world.parked.is_empty());
         for machine in [&world.bench.loaded(), &world.bench.machine] {
             assert_eq!(machine.census(), (0, 0));
+            assert_eq!(machine.size_bytes(), 0);
             assert_eq!(machine.offsets, Default::default());
             assert_eq!(machine.table.deadline(), None);
         }

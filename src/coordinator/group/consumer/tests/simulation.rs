@@ -211,6 +211,7 @@ fn a_partition_has_one_owner_and_the_group_converges_and_expires() {
         world.bench.advance(Duration::from_secs(3600));
         assert_eq!(world.bench.machine.census(), (0, 0));
         assert_eq!(world.bench.loaded().census(), (0, 0));
+        assert_eq!(world.bench.machine.size_bytes(), 0);
         assert_eq!(world.bench.machine.upkeep.deadline(), None);
     });
 }
