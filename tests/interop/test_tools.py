@@ -120,6 +120,23 @@ def test_configs(cluster, kafka, topic, entity, setting):
     assert setting not in kafka(f"{about} --describe")
 
 
+@pytest.mark.parametrize(
+    "entity",
+    ["clients --entity-name {topic}", "users --entity-name {topic} --entity-type clients --entity-default"],
+    ids=["client", "user-and-default-client"],
+)
+def test_quotas(request, cluster, kafka, topic, entity):
+    about = f"configs --entity-type {entity.format(topic=topic)}"
+    rates = ["producer_byte_rate=1024", "consumer_byte_rate=2048"]
+    assert "Completed updating" in kafka(f"{about} --alter --add-config {','.join(rates)}")
+    wait_for(lambda: all(rate in kafka(f"{about} --describe") for rate in rates), True)
+    if request.config.getoption("broker") != Kafka.name:
+        refusal = kafka(f"{about} --alter --add-config request_percentage=50", status=1)
+        assert "does not enforce request_percentage" in refusal
+    kafka(f"{about} --alter --delete-config producer_byte_rate,consumer_byte_rate")
+    wait_for(lambda: "byte_rate" in kafka(f"{about} --describe"), False)
+
+
 def test_get_offsets_and_delete_records(cluster, kafka, topic, tmp_path):
     fill(cluster, topic)
 

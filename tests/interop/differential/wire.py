@@ -25,6 +25,7 @@ NO_ID = uuid.UUID(int=0)
 PATIENCE_S = 30
 
 NUMBERS = {"bool": ">?", "int8": ">b", "int16": ">h", "uint16": ">H", "int32": ">i", "int64": ">q"}
+NUMBERS["float64"] = ">d"
 EMPTY = {"string": "", "bytes": b"", "records": b"", "uuid": NO_ID}
 
 
