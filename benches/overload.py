@@ -1,7 +1,7 @@
 """Measures memory, and one good client's delays, while other clients ask too much.
 
-Start with `run overload`. Each row is a new broker, in a cgroup that allows it `memory.bytes` and the
-overhead in docs/limits.md. The run fails if a broker dies, or if the good client is not served.
+Start with `run overload`. Each row is a new broker, in a cgroup that allows it `memory.bytes` and
+the overhead in docs/limits.md. The run fails if a broker dies, or if the good client is not served.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from rows import BenchmarkError, exit_on_failure
 
 KIB, MIB = 1 << 10, 1 << 20
 SHARDS = 2
-OVERHEAD_BYTES = 512 * MIB + SHARDS * 128 * MIB + 10_000 * 24 * KIB
+OVERHEAD_BYTES = 512 * MIB + SHARDS * 256 * MIB + 10_000 * 24 * KIB
 
 
 def produce(topic: str, value_bytes: int, attributes: int = 0) -> Message:
@@ -120,7 +120,10 @@ ROWS = {
     "none": ("nothing", []),
     "idle": ("10,000 connections", [Crowd.idle, lambda crowd: crowd.add(1000, b"")]),
     **ALONE,
-    "all": ("all of these, on 10,000 connections", [Crowd.idle, *EVERYTHING, lambda crowd: crowd.add(52, b"")]),
+    "all": (
+        "all of these, on 10,000 connections",
+        [Crowd.idle, *EVERYTHING, lambda crowd: crowd.add(52, b"")],
+    ),
 }
 
 

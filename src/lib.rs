@@ -4,6 +4,8 @@
 //! modules are private; `docs/architecture.md` describes them and the order they may use each
 //! other in.
 
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 mod bench;
 mod broker;
 mod cli;
@@ -13,6 +15,8 @@ mod controller;
 mod coordinator;
 mod delay;
 mod filter;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod http;
 mod import;
 mod kafka;
@@ -32,4 +36,6 @@ mod storage;
 mod types;
 mod view;
 
+// The fuzzer needs only the parsers, and is built in a fraction of the time without the rest.
+#[cfg(not(fuzzing))]
 pub use cli::run;

@@ -8,6 +8,8 @@ mod consent;
 mod consume;
 mod dump;
 mod find;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod group;
 mod group_report;
 mod import;

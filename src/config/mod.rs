@@ -15,6 +15,8 @@ mod dialling;
 mod docs;
 mod error;
 mod foreign;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod given;
 mod group;
 mod inherited;

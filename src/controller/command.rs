@@ -15,7 +15,7 @@ use crate::protocol::{DecodeError, ErrorCode, Version, Wire, choice, message};
 use crate::types::PartitionId;
 
 /// Commands gain only tagged fields; any other change is a new command.
-const VERSION: Version = Version::flexible(1);
+pub(super) const VERSION: Version = Version::flexible(1);
 
 /// What a command is decided against.
 pub struct Context<'a> {

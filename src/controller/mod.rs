@@ -15,6 +15,8 @@ mod delete;
 mod edits;
 mod election;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod links;
 mod placement;
 mod quotas;

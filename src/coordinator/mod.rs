@@ -6,6 +6,8 @@
 mod allowance;
 mod deadlines;
 mod driver;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 pub mod group;
 mod load;
 mod machine;

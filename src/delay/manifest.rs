@@ -65,7 +65,7 @@ impl Manifest {
         annex.replace(DELAY_SCHEDULE, file).await
     }
 
-    fn take(body: &mut &[u8]) -> Decoded<(Self, LeaderEpoch)> {
+    pub(super) fn take(body: &mut &[u8]) -> Decoded<(Self, LeaderEpoch)> {
         let (scanned, epoch) = (Offset(body.try_get_i64()?), body.try_get_i32()?);
         let logged = Logged {
             offset: Offset(body.try_get_i64()?),

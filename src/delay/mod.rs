@@ -8,6 +8,8 @@
 
 mod dispatcher;
 mod driver;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod manifest;
 mod memory;
 mod merges;

@@ -4,6 +4,8 @@
 
 mod condition;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 #[cfg(test)]
 mod model_tests;
 mod number;

@@ -208,7 +208,7 @@ impl Cluster {
     }
 
     /// A value is three varints, each of one byte so far, and then a message.
-    fn replay(&mut self, value: Bytes) -> Result<(), String> {
+    pub(super) fn replay(&mut self, value: Bytes) -> Result<(), String> {
         let &[FRAME_VERSION, kind @ ..0x80, version @ ..0x80, ..] = &value[..] else {
             return Err("a record has an unknown frame".into());
         };

@@ -6,6 +6,8 @@
 
 mod cluster;
 mod directory;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod settings;
 
 use std::collections::BTreeMap;

@@ -7,6 +7,8 @@ mod acl;
 mod acl_messages;
 mod acls;
 mod cluster;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod image;
 mod links;
 mod quotas;

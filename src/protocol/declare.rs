@@ -96,7 +96,7 @@ macro_rules! message {
         }
 
         // `for<'a>` defers the bounds, so a struct with other types of field still compiles.
-        #[cfg(test)]
+        #[cfg(any(test, feature = "fuzzing"))]
         impl $crate::protocol::sample::Sample for $name
         where
             $(for<'a> $type: $crate::protocol::sample::Sample,)*

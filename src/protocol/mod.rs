@@ -12,13 +12,18 @@ mod codes;
 mod composite;
 mod declare;
 mod decoder;
+#[cfg(any(test, feature = "fuzzing"))]
+#[macro_use]
+mod each_api;
 mod embedded;
 mod encoder;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod messages;
 #[cfg(feature = "microbenchmarks")]
 mod microbenchmarks;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod sample;
 #[cfg(test)]
 mod tests;

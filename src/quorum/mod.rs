@@ -8,6 +8,8 @@ mod admission;
 mod driver;
 mod errands;
 mod format;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod gate;
 mod handle;
 pub mod inspect;

@@ -8,6 +8,8 @@ mod codec;
 mod due;
 mod error;
 mod excerpts;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod header;
 mod inflater;
 mod marker;

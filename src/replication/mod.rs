@@ -8,6 +8,8 @@
 pub mod agreement;
 mod feed;
 mod follower;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod message;
 mod throttle;
 mod upstream;

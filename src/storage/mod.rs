@@ -11,6 +11,8 @@ mod envelope;
 mod error;
 mod files;
 mod foreign;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 pub mod inspect;
 mod layout;
 mod lock;

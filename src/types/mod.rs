@@ -2,6 +2,8 @@
 //!
 //! Nothing here does I/O or knows a wire format.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod name;
 mod number;
 #[cfg(test)]

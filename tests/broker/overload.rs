@@ -13,7 +13,7 @@ use crate::support::requests::{fetch, long_poll, produce};
 use crate::support::{Broker, Client, KIB, MIB, OK, wait_until};
 
 const MEMORY_BYTES: usize = 32 * MIB;
-/// What the docs allow a shard beyond `memory.bytes`, and the one batch that inflates to the limit.
+/// Half of what the docs allow a shard beyond `memory.bytes`, since no request here is of full size.
 const SHARD_BYTES: usize = 128 * MIB;
 const INFLATING_BYTES: usize = 512 * MIB;
 const CONNECTION_BYTES: usize = 24 * KIB;

@@ -122,7 +122,10 @@ def test_configs(cluster, kafka, topic, entity, setting):
 
 @pytest.mark.parametrize(
     "entity",
-    ["clients --entity-name {topic}", "users --entity-name {topic} --entity-type clients --entity-default"],
+    [
+        "clients --entity-name {topic}",
+        "users --entity-name {topic} --entity-type clients --entity-default",
+    ],
     ids=["client", "user-and-default-client"],
 )
 def test_quotas(request, cluster, kafka, topic, entity):

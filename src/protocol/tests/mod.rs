@@ -1,46 +1,5 @@
 //! Tests of the codec as a whole.
 
-/// Calls `$check::<Request>()` for every API, or `$check::<Request, Oracle's request>()`.
-macro_rules! for_each_api {
-    ($check:ident $(, $oracle:ident)?) => {
-        for_each_api!(@each $check, [$($oracle)?]:
-            AlterConfigsRequest
-            DescribeAclsRequest
-            CreateAclsRequest
-            DeleteAclsRequest
-            DescribeClusterRequest
-            DescribeLogDirsRequest
-            DescribeTopicPartitionsRequest
-            ListConfigResourcesRequest
-            AlterPartitionReassignmentsRequest
-            ElectLeadersRequest
-            DescribeClientQuotasRequest AlterClientQuotasRequest
-            DescribeQuorumRequest
-            UnregisterBrokerRequest
-            UpdateFeaturesRequest
-            ListPartitionReassignmentsRequest
-            ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest FetchRequest
-            FindCoordinatorRequest InitProducerIdRequest ListOffsetsRequest MetadataRequest
-            AddPartitionsToTxnRequest AddOffsetsToTxnRequest EndTxnRequest WriteTxnMarkersRequest
-            TxnOffsetCommitRequest DescribeTransactionsRequest ListTransactionsRequest
-            OffsetCommitRequest OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest
-            JoinGroupRequest SyncGroupRequest HeartbeatRequest LeaveGroupRequest
-            ListGroupsRequest DescribeGroupsRequest DeleteGroupsRequest OffsetDeleteRequest
-            DescribeProducersRequest
-            SaslHandshakeRequest SaslAuthenticateRequest
-            DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
-            ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest
-            DeleteRecordsRequest DescribeConfigsRequest CreatePartitionsRequest
-            IncrementalAlterConfigsRequest)
-    };
-    (@each $check:ident, []: $($request:ident)*) => {
-        $($check::<crate::protocol::$request>();)*
-    };
-    (@each $check:ident, [$oracle:ident]: $($request:ident)*) => {
-        $($check::<crate::protocol::$request, $oracle::$request>();)*
-    };
-}
-
 mod hostile;
 mod layout;
 mod oracle;

@@ -50,7 +50,7 @@ impl Validator {
 }
 
 /// The name that the client wants to act under, and its token. Extensions are passed over.
-fn read_message(message: &str) -> Option<(Option<String>, &str)> {
+pub(super) fn read_message(message: &str) -> Option<(Option<String>, &str)> {
     let (_, acts_as, rest) = split_header(message)?;
     let mut pairs = rest.strip_prefix(SEPARATOR)?.split(SEPARATOR);
     let auth = pairs.find_map(|pair| pair.strip_prefix("auth="))?;
@@ -58,7 +58,11 @@ fn read_message(message: &str) -> Option<(Option<String>, &str)> {
     (scheme.eq_ignore_ascii_case("bearer")).then_some((acts_as, token.trim()))
 }
 
-fn judge(claims: &Value, rules: &TokenRules, now: Timestamp) -> Result<Admission, &'static str> {
+pub(super) fn judge(
+    claims: &Value,
+    rules: &TokenRules,
+    now: Timestamp,
+) -> Result<Admission, &'static str> {
     let time_ms = |name: &str| claims[name].as_f64().map(|seconds| (seconds * 1e3) as i64);
     let skew_ms = rules.skew_seconds * 1000;
     let expiry_ms = time_ms("iat").and(time_ms("exp"));

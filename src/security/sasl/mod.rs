@@ -8,6 +8,8 @@ mod bearer;
 mod client;
 mod failures;
 mod fetch;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod gate;
 mod jwks;
 mod plain;

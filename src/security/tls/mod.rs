@@ -4,6 +4,8 @@
 
 mod context;
 mod der;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod identity;
 mod jks;
 mod keyring;

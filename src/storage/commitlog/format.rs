@@ -163,7 +163,7 @@ impl<'a> Entry<'a> {
 
 impl Salt {
     /// Fills in the checksum that `bytes` begin with.
-    fn stamp(self, position: u64, bytes: &mut [u8]) {
+    pub(in crate::storage) fn stamp(self, position: u64, bytes: &mut [u8]) {
         let checksum = self.checksum(position, &bytes[CHECKSUM_BYTES..]);
         bytes[..CHECKSUM_BYTES].copy_from_slice(&checksum);
     }

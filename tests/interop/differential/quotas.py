@@ -33,7 +33,9 @@ def _alter(session: Session, names: list[str | None]) -> None:
         "Remove": session.mostly(False, True),
     }
     entries = [{"Entity": entity, "Ops": [operation]}]
-    sent = session.send("AlterClientQuotas", Entries=entries, ValidateOnly=session.mostly(False, True))
+    sent = session.send(
+        "AlterClientQuotas", Entries=entries, ValidateOnly=session.mostly(False, True)
+    )
     session.transcript.add(sent, _in_order(sent.connection.receive(sent)))
     session.await_metadata()
 
@@ -47,7 +49,9 @@ def _describe(session: Session, names: list[str | None]) -> None:
     usual = session.some(["user", "client-id"], least=0)
     kinds = session.mostly(usual, ["ip"], ["ip", "user"], ["user", "user"], ["group"], [""])
     components = [component(kind) for kind in kinds]
-    sent = session.send("DescribeClientQuotas", Components=components, Strict=session.pick(False, True))
+    sent = session.send(
+        "DescribeClientQuotas", Components=components, Strict=session.pick(False, True)
+    )
     session.transcript.add(sent, _in_order(sent.connection.receive(sent)))
 
 
