@@ -2,9 +2,7 @@
 
 use super::table::Setting;
 use super::{
-    GROUP_WITH_SETTINGS_ID_BYTES_MAX, GROUPS_WITH_SETTINGS_MAX, PARTITIONS_MAX,
-    PARTITIONS_PER_REQUEST_MAX, broker, connections, dialling, foreign, group, logins, node,
-    ported, throttle, tls, topic,
+    broker, connections, dialling, foreign, group, logins, node, ported, throttle, tls, topic,
 };
 
 const INTRODUCTION: &str = "\
@@ -141,12 +139,7 @@ format!(
             "## RocketMQ's and Jafka's settings\n\n{PORTED}\n\n{}",
             ported_table()
         ),
-        format!(
-            "## Fixed limits\n\nA cluster has at most {PARTITIONS_MAX} partitions, and one request \
-             creates at most {PARTITIONS_PER_REQUEST_MAX}. At most {GROUPS_WITH_SETTINGS_MAX} \
-             groups have settings, and their ids at most {GROUP_WITH_SETTINGS_ID_BYTES_MAX} bytes. \
-             More are refused with `POLICY_VIOLATION`.\n"
-        ),
+        "## Fixed limits\n\nThose that have no setting are in [Limits](limits.md).\n".into(),
         format!(
             "## Kafka's other broker settings\n\n### Refused\n\n{REFUSED}\n\n\
              | missing feature | settings |\n| --- | --- |\n{}",

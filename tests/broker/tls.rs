@@ -111,6 +111,26 @@ fn replies_that_the_socket_has_no_room_for_arrive_whole() {
 }
 
 #[test]
+fn a_request_passes_senders_that_hold_all_memory_for_arriving_ones() {
+    let site = Site::running(&[
+        "num.shards=1",
+        "memory.bytes=33554432",
+        "socket.request.read.timeout.ms=600000",
+    ]);
+    let stall = |length: usize| {
+        let mut slow = site.broker.connect();
+        slow.write(&(length as u32).to_be_bytes());
+        slow.write(&[0; 50 * KIB]);
+        slow
+    };
+    let _slow = Vec::from_iter([60 * KIB, 900 * KIB].repeat(30).into_iter().map(stall));
+    let mut client = site.connect(None);
+    for bytes in [10, 5 * KIB, 20 * KIB, 700 * KIB] {
+        assert_eq!(write(&mut client, &"x".repeat(bytes)).unwrap(), OK);
+    }
+}
+
+#[test]
 fn each_side_notices_the_farewell_of_the_other() {
     let mut site = Site::running(&[]);
     let (mut leaving, mut staying) = (site.connect(None), site.connect(None));

@@ -8,8 +8,11 @@ use fastrand::Rng;
 use super::create::create_topics;
 use super::delete::delete_topics;
 use super::*;
-use crate::config::{Config, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
-use crate::metadata::{Broker, Image};
+use crate::config::{
+    Config, GROUPS_WITH_SETTINGS_MAX, Overrides, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX,
+    VIEWS_PER_SOURCE_MAX,
+};
+use crate::metadata::{Broker, Image, Scope};
 use crate::protocol::ErrorCode;
 use crate::types::{Incarnation, LeaderEpoch, NodeId, PartitionIndex, ProducerId, Uuid};
 
@@ -269,6 +272,45 @@ fn partitions_are_limited_in_a_request_and_in_all() {
     assert_eq!(cluster.create(&[NewTopic::named("a")]), [refused]);
     cluster.delete(&[TopicRef::Name("0".into())]);
     assert_eq!(cluster.create(&[NewTopic::named("a")]), [ErrorCode::NONE]);
+}
+
+#[test]
+fn a_topic_has_only_so_many_views() {
+    let mut cluster = Cluster::new();
+    cluster.create(&[NewTopic::named("source")]);
+    let settings = [("view.source", "source"), ("view.tags", "a")];
+    let view = |number: usize| NewTopic {
+        configs: settings
+            .map(|(name, it)| (name.into(), Some(it.into())))
+            .into(),
+        ..NewTopic::named(&number.to_string())
+    };
+    let mut codes = cluster.create(&Vec::from_iter((0..=VIEWS_PER_SOURCE_MAX).map(view)));
+    assert_eq!(codes.pop(), Some(ErrorCode::INVALID_CONFIG));
+    assert_eq!(codes, [ErrorCode::NONE; VIEWS_PER_SOURCE_MAX]);
+}
+
+#[test]
+fn only_so_many_groups_have_settings() {
+    let mut cluster = Cluster::new();
+    let (name, value) = ("consumer.session.timeout.ms", "50000");
+    let values = Arc::new(Overrides::from([(name.into(), value.into())]));
+    let record = |id: usize| Record::Settings((Scope::Group(id.to_string()), values.clone()));
+    cluster.apply(Decision::of(
+        (0..GROUPS_WITH_SETTINGS_MAX).map(record).collect(),
+    ));
+    let change = |id: &str| NewSettings {
+        resource: Resource::Other(Scope::Group(id.into())),
+        replaces_all: false,
+        edits: vec![(name.into(), Edit::Set("55000".into()))],
+        checked_link: None,
+    };
+    let results = cluster.command(AlterSettings {
+        resources: vec![change("0"), change("new")],
+        validate_only: false,
+    });
+    let refusals = results.into_iter().map(|it| it.err().map(|it| it.code));
+    assert!(refusals.eq([None, Some(ErrorCode::POLICY_VIOLATION)]));
 }
 
 #[test]

@@ -579,3 +579,16 @@ fn idle_logs_give_back_their_memory_and_forget_old_producers() {
         assert!(log.producer(ProducerId(0)).is_none());
     });
 }
+
+#[test]
+fn without_room_for_producers_the_idle_ones_are_forgotten_after_a_quarter_of_an_hour() {
+    let mut setup = Setup::default();
+    setup.options.producer_bytes_max = 1;
+    Scenario::new(setup).live(async |node, log| {
+        append(node, log, 1).await;
+        time::sleep(Duration::from_secs(14 * 60)).await;
+        assert!(log.producer(ProducerId(0)).is_some());
+        time::sleep(Duration::from_secs(2 * 60)).await;
+        assert!(log.producer(ProducerId(0)).is_none());
+    });
+}
