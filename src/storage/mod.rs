@@ -11,6 +11,8 @@ mod envelope;
 mod error;
 mod files;
 mod foreign;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 pub mod inspect;
 mod layout;
 mod lock;
@@ -33,7 +35,7 @@ pub use lock::DirectoryLock;
 pub use log::compaction::Sieve;
 pub use log::{
     AbortedTransaction, Candidates, ClosedLog, Decided, Epochs, Fetched, Log, Policy,
-    ProducedBatch, Producer, ReadLimit,
+    ProducedBatch, Producer, ReadLimit, producer_state_bytes,
 };
 pub use options::StoreOptions;
 pub use recovery::{Recovery, Run};
