@@ -63,10 +63,18 @@ LOADS = {
 WARMUP = Load("warmup", partitions=16, batch_bytes=8 * KIB, batches_per_request=4)
 
 
+def options_to_reach(broker: Broker) -> list[str]:
+    options = [f"--bootstrap-server={broker.address}"]
+    if broker.access.trusted:
+        file = broker.access.write(broker.directory / "client.properties")
+        options.append(f"--command-config={file}")
+    return options
+
+
 def bench(broker: Broker, *arguments: str) -> Any:
     command = [str(Corelane.binary()), "bench", *arguments, "--json"]
     try:
-        return _run_for_json([*command, f"--bootstrap-server={broker.address}"])
+        return _run_for_json([*command, *options_to_reach(broker)])
     except BenchmarkError as error:
         raise BenchmarkError(f"{error}\n{broker.name}'s log ends:\n{broker.log_tail()}") from None
 

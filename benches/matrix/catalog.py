@@ -16,9 +16,12 @@ BOTH = (*OURS, Contender.KAFKA)
 KAFKAS = (*BOTH, Contender.SYNCING_KAFKA)
 ALL = (*KAFKAS, Contender.ROCKETMQ)
 KEYED_PARTITIONS = (1, 10, 100, 1000, 10_000)
+# The rows that are repeated under other conditions.
+VARIED = (("1kib", "records-1kib", loads.SIXTEEN), ("keyed", "keyed-1000", loads.keyed(1000)))
 
 THREE_NODES = Layout(nodes=3)
 TWO_SHARDS = Layout(settings={"num.shards": "2"}, cores=2)
+TLS = Layout(has_tls=True)
 EAGER_RETENTION = Layout(
     settings={"log.retention.check.interval.ms": "5000", "log.segment.delete.delay.ms": "0"}
 )
@@ -146,10 +149,11 @@ ROWS = (
             OURS,
             TWO_SHARDS,
         )
-        for name, base, shape in (
-            ("1kib", "records-1kib", loads.SIXTEEN),
-            ("keyed", "keyed-1000", loads.keyed(1000)),
-        )
+        for name, base, shape in VARIED
+    ),
+    *(
+        Row(f"tls-{name}", f"as `{base}`, over TLS", _throughput(shape), layout=TLS)
+        for name, base, shape in VARIED
     ),
     Row(
         "retention",

@@ -11,6 +11,7 @@ from compare import ShippedKafka, first_line
 from harness import kafka
 from harness.brokers import Broker, Corelane
 from harness.nodes import IDS, Nodes
+from harness.security import Access, Authority
 from matrix import compilers, loads, rocketmq, topics
 from matrix.plan import Contender, Plan
 from matrix.rocketmq import RocketMq
@@ -24,6 +25,7 @@ KINDS: Mapping[Contender, type[Broker]] = {
 }
 # The one departure from Kafka's release: a row's files must be gone before the next row.
 PROMPT_DELETION = {"log.segment.delete.delay.ms": "0", "log.initial.task.delay.ms": "0"}
+OVER_TLS = {"listener.security.protocol.map": "PLAINTEXT:SSL,CONTROLLER:PLAINTEXT"}
 REPLICATED = {"default.replication.factor": str(len(IDS)), "min.insync.replicas": "2"}
 # Small requests, so that a JVM sees its hot paths often for the bytes written.
 WARMUPS = (
@@ -40,6 +42,8 @@ class Layout:
     settings: Mapping[str, str] = field(default_factory=dict)
     # If this is more than the brokers have, the rest are shared with the load.
     cores: int | None = None
+    # For a single node.
+    has_tls: bool = False
 
 
 def pinned(cores: Sequence[int]) -> list[str]:
@@ -83,6 +87,12 @@ def _lay_out(
 ) -> list[Broker]:
     own = {Contender.CORELANE: plan.overrides, Contender.KAFKA: PROMPT_DELETION}.get(program, {})
     settings = {**own, **layout.settings}
+    if layout.has_tls:
+        authority = Authority(directory / "certificates")
+        settings |= OVER_TLS | Access(authority.certificate, authority.issue("node")).stores
+        broker = KINDS[program](directory, settings)
+        broker.access = Access(authority.certificate)
+        return [broker]
     if layout.nodes == 1:
         return [KINDS[program](directory, settings)]
     nodes = stack.enter_context(Nodes(KINDS[program], directory, REPLICATED | settings))

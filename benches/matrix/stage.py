@@ -18,7 +18,7 @@ from counters import Counters
 from harness.brokers import Broker, Corelane
 from matrix import compilers, topics
 from matrix.plan import Contender, Plan
-from rows import GIB, KIB, BenchmarkError, Figures
+from rows import GIB, KIB, BenchmarkError, Figures, options_to_reach
 
 SAMPLE_INTERVAL_S = 0.2
 
@@ -57,8 +57,7 @@ class Stage:
             topics.delete(self.brokers, self._topics.pop())
 
     def generator(self, *arguments: str) -> list[str]:
-        server = f"--bootstrap-server={self.broker.address}"
-        return [str(Corelane.binary()), "bench", *arguments, "--json", server]
+        return [str(Corelane.binary()), "bench", *arguments, "--json", *options_to_reach(self.broker)]
 
     def resident_mib(self) -> float:
         return sum(resident_mib(broker.pid) for broker in self.brokers)

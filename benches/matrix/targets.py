@@ -162,6 +162,8 @@ def _targets() -> Iterator[Target]:
     for load, row, base in (("1 KiB", "1kib", "records-1kib"), ("keyed", "keyed", "keyed-1000")):
         judge = _second_shard(f"two-shards-{row}", base)
         yield Target(f"a second shard, CPU per record, {load}", "rises by under 20%", judge)
+    for load, row in (("1 KiB", "tls-1kib"), ("keyed", "tls-keyed")):
+        yield Target(f"over TLS, {load}", "Kafka's rate over TLS", _times(row, KAFKA, 1))
     yield Target("empty broker, resident", "30 MiB", _empty("resident_mib", "MiB", 30))
     yield Target("empty broker, serving", "in 100 ms", _empty("start_ms", "ms", 100))
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from harness.brokers import Broker, Corelane
-from rows import BenchmarkError, bench
+from rows import BenchmarkError, bench, options_to_reach
 
 # Kafka refuses a change of more than 10,000 records, and is slow to answer one near that.
 PARTITIONS_PER_STEP = 2500
@@ -53,7 +53,7 @@ def _prime(broker: Broker, topic: str, partitions: int, options: Sequence[str]) 
 
 
 def _command(broker: Broker, *arguments: str) -> None:
-    command = [str(Corelane.binary()), "topic", *arguments, f"--bootstrap-server={broker.address}"]
+    command = [str(Corelane.binary()), "topic", *arguments, *options_to_reach(broker)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise BenchmarkError(f"{' '.join(command)} failed: {result.stderr}")
