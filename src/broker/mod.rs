@@ -55,7 +55,7 @@ use self::peers::Peers;
 pub use self::produce::{Acks, Validator, produce};
 pub use self::producers::describe_producers;
 pub use self::quotas::{Account, QuotaLedger};
-pub use self::route::Routed;
+pub use self::route::{Routed, sole_owner};
 pub use self::topics::{TopicEntry, TopicKey, Topics};
 use self::views::Views;
 use crate::client::Dialer;
@@ -210,6 +210,10 @@ impl Broker {
 
     pub fn config(&self) -> &Config {
         &self.node.config
+    }
+
+    pub fn shard(&self) -> ShardId {
+        self.shard
     }
 
     pub fn shard_count(&self) -> usize {

@@ -51,6 +51,13 @@ where
     }
 }
 
+/// The shard that owns all the parts, if one does.
+pub fn sole_owner<T>(parts: &[Routed<T>]) -> Option<ShardId> {
+    let mut owners = parts.iter().flatten().map(|(target, _)| target.shard);
+    let first = owners.next()?;
+    owners.all(|owner| owner == first).then_some(first)
+}
+
 type Group<T> = (ShardId, Vec<(PartitionId, T)>);
 
 /// The parts of each shard, and for each part the number of its group.

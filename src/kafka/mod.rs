@@ -98,6 +98,7 @@ use crate::runtime::Task;
 use crate::runtime::sync::{Budget, Latch, Share};
 use crate::security::sasl::Gate;
 use crate::security::{Authorizer, Caller, Principal};
+use crate::types::ShardId;
 
 /// What the handlers know of one connection.
 pub struct Session {
@@ -113,6 +114,7 @@ pub struct Session {
     pub throttle: Throttle,
     /// Set by a handler that closes the connection before another request is read.
     hangup: Cell<Option<Hangup>>,
+    wrote_to: Cell<Option<ShardId>>,
 }
 
 /// A request of which the header has been read.
@@ -258,7 +260,7 @@ requests! {
 }
 
 impl Session {
-    pub fn new(broker: Rc<Broker>, listener: Arc<str>, peer: IpAddr) -> Self {
+    pub fn new(broker: Rc<Broker>, listener: Arc<str>, peer: IpAddr, principal: Principal) -> Self {
         let mut listeners = broker.config().listeners.iter();
         let found = listeners.find(|it| *it.name == *listener);
         Self {
@@ -266,12 +268,13 @@ impl Session {
             broker,
             listener,
             peer,
-            principal: RefCell::new(Principal::anonymous()),
+            principal: RefCell::new(principal),
             rights: Remembered::default(),
             fetch_session: RefCell::default(),
             ending: Latch::default(),
             throttle: Throttle::default(),
             hangup: Cell::default(),
+            wrote_to: Cell::default(),
         }
     }
 
@@ -300,6 +303,16 @@ impl Session {
         if self.gate().is_none() {
             self.principal.replace(principal);
         }
+    }
+
+    /// The shard that owns all that the last request wrote, if one does.
+    pub fn take_sole_owner(&self) -> Option<ShardId> {
+        self.wrote_to.take()
+    }
+
+    /// Whether a new session with the same principal could take its place unnoticed.
+    pub fn is_replaceable(&self) -> bool {
+        self.fetch_session.borrow().is_none()
     }
 
     pub fn protocol(&self) -> SecurityProtocol {

@@ -92,6 +92,7 @@ impl Handler for ProduceRequest {
             .memory
             .requests
             .charge(batches.iter().map(cost).sum());
+        call.session.wrote_to.set(broker::sole_owner(&batches));
         let mut refusals = Vec::new();
         let results = match self.transactional_id {
             None => Either::Left(broker::produce(call.broker, batches, acks)),

@@ -32,6 +32,7 @@ macro_rules! counters {
 
 counters! {
     Connections = "connections_total", "Connections accepted.";
+    Moves = "connection_moves_total", "Connections that came here from another shard.";
     Hangups = "hangups_total", "Connections closed over a request that could not be answered.";
     Refusals = "authorization_refusals_total", "Operations that the ACLs did not allow.";
     Logins = "logins_total", "Logins by SASL that succeeded, renewals included.";

@@ -4,10 +4,12 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, StatxFlags};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::disk::BLOCK_BYTES;
 
@@ -22,6 +24,12 @@ pub fn allowed_cpus() -> io::Result<Vec<usize>> {
 /// How many cores the affinity mask and the cgroup's quota let the process keep busy.
 pub fn usable_cpu_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// What the calling thread has used, in the kernel too.
+pub fn thread_cpu_time() -> Duration {
+    let used = clock_gettime(ClockId::ThreadCPUTime);
+    Duration::new(used.tv_sec as u64, used.tv_nsec as u32)
 }
 
 /// The host's memory, or the lowest limit of the process's cgroups if that is less.

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
@@ -124,6 +125,12 @@ pub struct Socket {
 pub struct Detached {
     stream: TcpStream,
     tls: Option<Box<Session>>,
+}
+
+impl fmt::Debug for Detached {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stream.fmt(formatter)
+    }
 }
 
 impl Detached {

@@ -13,19 +13,25 @@ use std::time::{Duration, Instant};
 use futures_lite::future::or;
 
 use super::admission::Place;
-use super::doorman::{Dismissal, Doorman};
+use super::affinity::Affinity;
+use super::doorman::{Dismissal, Doorman, Pass};
 use super::frames::{FrameError, FrameReader};
 use super::replies::{Replies, SendError};
 use crate::broker::{self, Broker};
 use crate::kafka::{Hangup, Reply, Request, Session};
 use crate::metrics::{self, Counter};
-use crate::runtime::net::Socket;
+use crate::runtime::net::{Detached, Socket};
 use crate::runtime::{self, time};
+use crate::security::Principal;
+use crate::types::ShardId;
 
 /// How long a stop waits for a client to take its last replies.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 
 const TRIAL_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A connection whose replies take longer than this is read on, instead of moved.
+const MOVE_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 enum End {
@@ -38,6 +44,8 @@ enum End {
     Stopping,
     #[error("it has become a stream of replication")]
     Replication,
+    #[error("it moves to shard {0}")]
+    Moving(ShardId, Box<(Detached, Luggage)>),
     #[error("there are too many, and it is not another broker's")]
     Excess,
     #[error("its TLS handshake failed: {0}")]
@@ -54,35 +62,60 @@ enum End {
     Hangup(#[from] Hangup),
 }
 
-struct Connection {
+/// What holds of a connection on whichever shard serves it.
+struct Origin {
+    peer: SocketAddr,
+    listener: Arc<str>,
+    place: Place,
+    accepted_at: Instant,
+}
+
+/// What a connection that has been let in takes along to another shard.
+#[derive(Debug)]
+struct Luggage {
+    principal: Principal,
+    pass: Pass,
+    affinity: Affinity,
+}
+
+struct Connection<'a> {
     broker: Rc<Broker>,
     socket: Socket,
     session: Session,
     replies: Replies,
-    is_on_trial: bool,
-    peer: SocketAddr,
-    accepted_at: Instant,
+    origin: &'a Origin,
+    luggage: Option<Luggage>,
 }
 
 /// Serves `stream` on the current shard.
 pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Place) {
-    let broker = Broker::current();
     metrics::add(Counter::Connections, 1);
+    let origin = Origin {
+        peer,
+        listener,
+        place,
+        accepted_at: time::now(),
+    };
+    take_on(Socket::new(stream), origin, None);
+}
+
+fn take_on(socket: io::Result<Socket>, origin: Origin, luggage: Option<Luggage>) {
+    let broker = Broker::current();
     let counted = broker.connections.charge(1);
-    let accepted_at = time::now();
     runtime::spawn(async move {
-        let end = match Socket::new(stream) {
+        let peer = origin.peer;
+        let end = match socket {
             Ok(socket) => {
-                let session = Session::new(broker.clone(), listener, peer.ip());
-                let replies = Replies::default();
+                let known = luggage.as_ref().map(|it| it.principal.clone());
+                let principal = known.unwrap_or_else(Principal::anonymous);
+                let listener = origin.listener.clone();
                 let connection = Connection {
-                    broker,
+                    session: Session::new(broker.clone(), listener, peer.ip(), principal),
+                    broker: broker.clone(),
                     socket,
-                    session,
-                    replies,
-                    is_on_trial: place.is_on_trial(),
-                    peer,
-                    accepted_at,
+                    replies: Replies::default(),
+                    origin: &origin,
+                    luggage,
                 };
                 // A task has room for two of whatever it holds inline.
                 Box::pin(connection.serve()).await
@@ -90,6 +123,11 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
             Err(error) => End::Socket(error),
         };
         match end {
+            End::Moving(shard, moving) => broker.node.shards[shard.index()].submit(move || {
+                metrics::add(Counter::Moves, 1);
+                let (stream, luggage) = *moving;
+                take_on(stream.attach(), origin, Some(luggage));
+            }),
             End::Socket(_)
             | End::Idle
             | End::Stopping
@@ -106,11 +144,11 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
                 tracing::warn!("closed the connection from {peer}: {end}")
             }
         }
-        drop((counted, place));
+        drop(counted);
     });
 }
 
-impl Connection {
+impl Connection<'_> {
     async fn serve(&self) -> End {
         let read_then_finish = async {
             let Err(end) = self.read_requests().await;
@@ -130,22 +168,33 @@ impl Connection {
             socket,
             session,
             replies,
+            origin,
             ..
         } = self;
         let patience = Duration::from_millis(broker.config().connection_login_timeout_ms);
-        or(self.stopping(), self.shake_hands(patience)).await?;
         let mut frames = FrameReader::new(socket, &broker.memory, broker.config());
-        let doorman = |gate| Doorman::new(gate, session, replies, self.peer, patience);
+        let (pass, mut affinity) = match &self.luggage {
+            Some(luggage) => (luggage.pass, luggage.affinity),
+            None => (Pass::default(), Affinity::new(broker.shard())),
+        };
+        let doorman = |gate| Doorman::new(gate, session, replies, origin.peer, patience, pass);
         let mut doorman = session.gate().map(doorman);
-        if let Some(doorman) = &mut doorman {
-            let admit = async { Ok(doorman.admit(&mut frames, self.accepted_at).await?) };
-            or(self.stopping(), admit).await?;
+        if self.luggage.is_none() {
+            or(self.stopping(), self.shake_hands(patience)).await?;
+            if let Some(doorman) = &mut doorman {
+                let admit = async { Ok(doorman.admit(&mut frames, origin.accepted_at).await?) };
+                or(self.stopping(), admit).await?;
+            }
         }
         let mut overlapping = None;
         loop {
             let next = async {
                 if let Some(unmuted_at) = session.throttle.take_mute() {
                     or(time::sleep_until(unmuted_at), socket.ended()).await;
+                }
+                if frames.is_empty() && affinity.is_due() {
+                    let pass = doorman.as_ref().map_or(pass, Doorman::pass);
+                    Box::pin(self.move_if_better(&mut affinity, pass)).await?;
                 }
                 replies.until_room().await;
                 Ok(frames.next().await?)
@@ -163,7 +212,7 @@ impl Connection {
                 let (stream, shard) = (socket.hand_over()?, usize::from(request.shard));
                 broker.node.shards[shard].submit(move || broker::feed(stream, request));
                 return Err(End::Replication);
-            } else if self.is_on_trial && !request.is_among_peers() {
+            } else if origin.place.is_on_trial() && !request.is_among_peers() {
                 return Err(End::Excess);
             }
             let reply = if let Some(key) = request.overlapping_type() {
@@ -185,8 +234,28 @@ impl Connection {
                 or(request.serve(session), self.hurry_when_ending()).await?
             };
             replies.push(reply, request_bytes);
+            affinity.note(session.take_sole_owner());
             runtime::yield_if_needed().await;
         }
+    }
+
+    /// Nothing may be left of what has been read. Since all of that is answered first, no later
+    /// request can overtake it.
+    async fn move_if_better(&self, affinity: &mut Affinity, pass: Pass) -> Result<(), End> {
+        let answered = time::timeout(MOVE_PATIENCE, self.replies.until_all_sent());
+        if let Some(shard) = affinity.destination(&self.broker).await
+            && self.session.is_replaceable()
+            && answered.await.is_some()
+            && let Ok(stream) = self.socket.hand_over()
+        {
+            let luggage = Luggage {
+                principal: self.session.principal(),
+                pass,
+                affinity: *affinity,
+            };
+            return Err(End::Moving(shard, Box::new((stream, luggage))));
+        }
+        Ok(())
     }
 
     /// The time that it takes is missing from the time for a login.
@@ -224,7 +293,7 @@ impl Connection {
     }
 
     async fn idle(&self) -> End {
-        if self.is_on_trial {
+        if self.origin.place.is_on_trial() {
             time::sleep(TRIAL_PATIENCE).await;
             return End::Excess;
         }

@@ -36,10 +36,16 @@ pub struct Doorman<'a> {
     replies: &'a Replies,
     peer: SocketAddr,
     patience: Duration,
+    pass: Pass,
+    has_failed: bool,
+}
+
+/// What is kept of a login.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pass {
     mechanism: Option<Mechanism>,
     expiry: Option<Instant>,
     renewed_at: Option<Instant>,
-    has_failed: bool,
 }
 
 /// For the listeners that serve clients.
@@ -56,6 +62,7 @@ impl<'a> Doorman<'a> {
         replies: &'a Replies,
         peer: SocketAddr,
         patience: Duration,
+        pass: Pass,
     ) -> Self {
         Self {
             gate,
@@ -63,11 +70,13 @@ impl<'a> Doorman<'a> {
             replies,
             peer,
             patience,
-            mechanism: None,
-            expiry: None,
-            renewed_at: None,
+            pass,
             has_failed: false,
         }
+    }
+
+    pub fn pass(&self) -> Pass {
+        self.pass
     }
 
     /// The first login, on a connection that was accepted at `since`.
@@ -85,13 +94,14 @@ impl<'a> Doorman<'a> {
         frames: &mut FrameReader<'_>,
         frame: &Bytes,
     ) -> Result<bool, Dismissal> {
-        let Some(expiry) = self.expiry else {
+        let Some(expiry) = self.pass.expiry else {
             return Ok(false);
         };
         let now = time::now();
-        let may_renew = (self.renewed_at).is_none_or(|last| now - last >= RENEWAL_INTERVAL_MIN);
+        let may_renew =
+            (self.pass.renewed_at).is_none_or(|last| now - last >= RENEWAL_INTERVAL_MIN);
         if may_renew && login::is_handshake(frame) {
-            self.renewed_at = Some(now);
+            self.pass.renewed_at = Some(now);
             Box::pin(self.log_in(frames, Some(frame.clone()), now)).await?;
             return Ok(true);
         } else if now >= expiry {
@@ -118,7 +128,7 @@ impl<'a> Doorman<'a> {
         frames: &mut FrameReader<'_>,
         mut first: Option<Bytes>,
     ) -> Result<(), Dismissal> {
-        let mut conversation = Conversation::new(self.gate, self.session, self.mechanism);
+        let mut conversation = Conversation::new(self.gate, self.session, self.pass.mechanism);
         loop {
             let frame = match first.take() {
                 Some(frame) => frame,
@@ -137,8 +147,8 @@ impl<'a> Doorman<'a> {
                     metrics::add(Counter::Logins, 1);
                     let (peer, user) = (self.peer, admission.principal.name());
                     tracing::debug!("{peer} logged in as {user:?} by {mechanism}");
-                    self.mechanism = Some(mechanism);
-                    self.expiry = admission.lifetime.map(|lifetime| time::now() + lifetime);
+                    self.pass.mechanism = Some(mechanism);
+                    self.pass.expiry = admission.lifetime.map(|lifetime| time::now() + lifetime);
                     return Ok(());
                 }
             }

@@ -86,6 +86,11 @@ impl<'a> FrameReader<'a> {
         }
     }
 
+    /// Whether all that it has read from the socket has been given out.
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
     pub async fn next(&mut self) -> Result<Frame, FrameError> {
         self.next_within(
             self.config.socket_request_max_bytes,

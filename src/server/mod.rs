@@ -6,6 +6,7 @@
 
 mod admission;
 mod adopt;
+mod affinity;
 mod certificates;
 mod connection;
 mod doorman;

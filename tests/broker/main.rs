@@ -32,6 +32,7 @@ mod live_settings;
 mod logins;
 mod long_poll;
 mod lookup;
+mod moving;
 mod offsets;
 mod overload;
 mod places;
