@@ -143,7 +143,7 @@ impl WriteThrough {
             self.0.write(position, blocks).await?;
             #[cfg(test)]
             if let Handle::Simulated(file) = &self.0.handle {
-                let synced = file.sync_write(position, blocks.0.as_bytes(), _site).await;
+                let synced = file.sync_last_write(_site).await;
                 synced.map_err(DiskError::during("sync", &self.0.path))?;
             }
             metrics::count_sync(time::now() - began);

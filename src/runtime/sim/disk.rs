@@ -343,11 +343,10 @@ impl OpenFile {
     }
 
     /// Makes durable a write that has just completed, and none before it.
-    pub async fn sync_write(&self, position: u64, bytes: &[u8], site: SyncSite) -> io::Result<()> {
+    pub async fn sync_last_write(&self, site: SyncSite) -> io::Result<()> {
+        let count = self.disk.file(self.inode)?.change_count();
         if self.disk.perform_sync(site).await {
-            let (position, bytes) = (position as usize, bytes.to_vec());
-            let change = FileChange::Write { position, bytes };
-            self.disk.file(self.inode)?.sync_only(&change);
+            self.disk.file(self.inode)?.sync_only(count);
         }
         Ok(())
     }

@@ -22,7 +22,9 @@ pub trait Contents: Clone + Default {
 pub struct Cached<C: Contents> {
     pub current: C,
     durable: C,
-    unsynced: Vec<C::Change>,
+    /// Each with whether it was synced by itself. Such a one keeps its place, so that no earlier
+    /// change can land on top of it.
+    unsynced: Vec<(C::Change, bool)>,
     /// How many changes came before the first of `unsynced`.
     synced_count: usize,
 }
@@ -39,7 +41,7 @@ impl<C: Contents> Cached<C> {
 
     pub fn change(&mut self, change: C::Change) {
         self.current.apply(&change, &mut || true);
-        self.unsynced.push(change);
+        self.unsynced.push((change, false));
     }
 
     pub fn change_count(&self) -> usize {
@@ -49,14 +51,17 @@ impl<C: Contents> Cached<C> {
     /// Makes the first `count` changes durable.
     pub fn sync(&mut self, count: usize) {
         let newly_synced = count.saturating_sub(self.synced_count);
-        for change in self.unsynced.drain(..newly_synced) {
+        for (change, _) in self.unsynced.drain(..newly_synced) {
             self.durable.apply(&change, &mut || true);
         }
         self.synced_count += newly_synced;
     }
 
-    pub fn sync_only(&mut self, change: &C::Change) {
-        self.durable.apply(change, &mut || true);
+    /// Makes the last of the first `count` changes durable, and none before it.
+    pub fn sync_only(&mut self, count: usize) {
+        if let Some(index) = (count - 1).checked_sub(self.synced_count) {
+            self.unsynced[index].1 = true;
+        }
     }
 
     pub fn cut_power(&mut self, rng: &mut Rng) {
@@ -65,8 +70,8 @@ impl<C: Contents> Cached<C> {
         }
         // Losing everything, or nearly nothing, finds faults that an even chance rarely would.
         let percent_kept = [0, 0, 50, 90, 100][rng.usize(..5)];
-        for change in self.unsynced.drain(..) {
-            let mut survives = || rng.u32(..100) < percent_kept;
+        for (change, is_synced) in self.unsynced.drain(..) {
+            let mut survives = || is_synced || rng.u32(..100) < percent_kept;
             self.durable.apply(&change, &mut survives);
         }
         self.current = self.durable.clone();
@@ -137,5 +142,19 @@ impl Contents for Names {
         if let Some(name) = &change.added {
             self.insert(name.clone(), change.inode);
         }
+    }
+}
+
+#[test]
+fn a_write_that_is_synced_by_itself_outlasts_the_one_that_it_replaced() {
+    for seed in 0..50 {
+        let mut file = Cached::<Vec<u8>>::new();
+        for byte in [1, 2] {
+            let bytes = vec![byte; SECTOR_BYTES];
+            file.change(FileChange::Write { position: 0, bytes });
+        }
+        file.sync_only(file.change_count());
+        file.cut_power(&mut Rng::with_seed(seed));
+        assert_eq!(file.current, [2; SECTOR_BYTES]);
     }
 }

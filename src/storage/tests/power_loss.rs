@@ -24,7 +24,7 @@ use crate::types::seed::for_each_seed;
 const SEEDS_PER_SYNC_MAX: u64 = 10_000;
 /// Tried first, since they need syncs that few histories do. After a change to storage they may
 /// not, which only slows the test down: it prints the seeds to put here.
-const TELLING_SEEDS: &[u64] = &[24, 25, 35, 45, 56, 62, 86, 105, 117, 126, 138, 398];
+const TELLING_SEEDS: &[u64] = &[25, 35, 38, 56, 62, 86, 105, 111, 117, 181, 398];
 
 #[test]
 fn nothing_acknowledged_is_lost() {
