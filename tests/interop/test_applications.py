@@ -13,6 +13,7 @@ import pytest
 from harness.applications import Application
 from harness.brokers import HOST, free_port
 from harness.cluster import QUICK_COORDINATORS, wait_for
+from harness.contract import ClientError
 from harness.feed import Feed
 from harness.groups import committed_offsets, partitions_of
 from harness.readers import CommittedReader
@@ -22,6 +23,17 @@ BROKER_SETTINGS = QUICK_COORDINATORS
 SEED = int(os.environ.get("CORELANE_SEED", "0"))
 ROUNDS = 2
 WORDS = [f"word{n}" for n in range(20)]
+
+
+def stable_offsets(cluster, group):
+    """A transaction's records can be readable before its marker has reached the offsets."""
+    unstable_offset_commit = 88
+    try:
+        return committed_offsets(cluster, group)
+    except ClientError as error:
+        if error.code != unstable_offset_commit:
+            raise
+        return {}
 
 
 def streams_counts_exactly(cluster, name):
@@ -66,7 +78,7 @@ def streams_counts_exactly(cluster, name):
                 catch_up()
                 yield
         catch_up()
-        wait_for(lambda: committed_offsets(cluster, name).items() >= feed.ends.items(), True, 0.2)
+        wait_for(lambda: stable_offsets(cluster, name).items() >= feed.ends.items(), True, 0.2)
 
     seen = defaultdict(list)
     for record in reader.records:
