@@ -57,7 +57,8 @@ class Stage:
             topics.delete(self.brokers, self._topics.pop())
 
     def generator(self, *arguments: str) -> list[str]:
-        return [str(Corelane.binary()), "bench", *arguments, "--json", *options_to_reach(self.broker)]
+        options = ["--json", *options_to_reach(self.broker)]
+        return [str(Corelane.binary()), "bench", *arguments, *options]
 
     def resident_mib(self) -> float:
         return sum(resident_mib(broker.pid) for broker in self.brokers)
