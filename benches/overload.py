@@ -68,7 +68,7 @@ class Crowd(ExitStack):
             client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 64 * KIB)
             self._unsent[client] = memoryview(data)
 
-    def push(self) -> None:
+    def press_on(self) -> None:
         for client, data in list(self._unsent.items()):
             try:
                 with suppress(BlockingIOError):
@@ -174,7 +174,7 @@ def measure(arguments: argparse.Namespace, name: str, loads: list[Load]) -> None
             load(crowd)
         served = threads.submit(behave, client, requests, time.monotonic() + arguments.seconds)
         while not served.done():
-            crowd.push()
+            crowd.press_on()
             time.sleep(0.01)
         broker.check_running()
         peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{broker.pid}/status").read_text())
