@@ -8,6 +8,19 @@ use crate::types::MIB;
 
 /// For the budgets that only guard against abuse, and that a small shard must not make tight.
 const GUARD_BYTES_MIN: usize = 32 * MIB;
+/// What the connections of one [`Standing`] may hold in replies, however much the others do.
+const LANE_BYTES: usize = 8 * MIB;
+
+/// What a connection has shown of its will to read replies. Each kind waits for their memory in a
+/// lane of its own, so that a crowd which does not read holds up only its like.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// It has had no reply yet, or has left one unread.
+    #[default]
+    Unproven,
+    Answered,
+    Fetched,
+}
 
 /// The budgets of a shard's connections and delay partitions. The store has the rest.
 pub struct Memory {
@@ -27,7 +40,13 @@ pub struct Memory {
     pub replies: Budget,
     pub delay: Rc<delay::Memory>,
     waiting_to_work: Queue,
-    waiting_to_reply: Queue,
+    /// By [`Standing`].
+    lanes: [Lane; 3],
+}
+
+struct Lane {
+    replies: Budget,
+    waiting: Queue,
 }
 
 pub struct Arriving {
@@ -76,6 +95,7 @@ impl Queue {
 
 impl Memory {
     pub fn new(shard_bytes: usize) -> Self {
+        let replies = Budget::new(shard_bytes / 8);
         Self {
             small_frames: Arriving::new(shard_bytes / 32),
             large_frames: Arriving::new(shard_bytes / 32),
@@ -84,10 +104,13 @@ impl Memory {
             requests: Budget::new(shard_bytes / 16),
             slow_requests: Budget::new(GUARD_BYTES_MIN),
             working: Budget::new(GUARD_BYTES_MIN.max(shard_bytes / 16)),
-            replies: Budget::new(shard_bytes / 8),
             delay: Rc::new(delay::Memory::new(shard_bytes)),
             waiting_to_work: Queue::new(),
-            waiting_to_reply: Queue::new(),
+            lanes: std::array::from_fn(|_| Lane {
+                replies: replies.part(LANE_BYTES),
+                waiting: Queue::new(),
+            }),
+            replies,
         }
     }
 
@@ -107,12 +130,44 @@ impl Memory {
         self.replies.used() > self.replies.limit() + GUARD_BYTES_MIN
     }
 
-    pub async fn until_room_for_reply(&self) {
-        let has_room = || !self.are_replies_far_over();
-        self.waiting_to_reply.until(&self.replies, has_room).await;
+    /// The part of [`Self::replies`] to charge for a reply that has waited for room.
+    pub fn replies_to(&self, standing: Standing) -> &Budget {
+        &self.lanes[standing as usize].replies
+    }
+
+    /// The room must be charged for before the next `await`, or everyone is let through.
+    pub async fn until_room_for_reply(&self, standing: Standing) {
+        let lane = &self.lanes[standing as usize];
+        let has_room = || !self.are_replies_far_over() || lane.replies.available() > 0;
+        lane.waiting.until(&self.replies, has_room).await;
     }
 }
 
 pub fn store_memory_bytes(shard_bytes: usize) -> usize {
     shard_bytes / 4 * 3
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_lite::future::{block_on, poll_once};
+
+    use super::*;
+
+    #[test]
+    fn those_who_hold_the_memory_for_replies_keep_only_their_like_waiting() {
+        let memory = Memory::new(0);
+        let has_room = |it| block_on(poll_once(memory.until_room_for_reply(it))).is_some();
+        let unread = memory.replies_to(Standing::Unproven).charge(64 * MIB);
+        let mut deaf = pin!(memory.until_room_for_reply(Standing::Unproven));
+        assert!(block_on(poll_once(&mut deaf)).is_none());
+        assert!(has_room(Standing::Fetched));
+
+        let _slow = memory.replies_to(Standing::Fetched).charge(LANE_BYTES);
+        assert!(!has_room(Standing::Fetched) && has_room(Standing::Answered));
+        drop(unread);
+        assert!(block_on(poll_once(&mut deaf)).is_some() && has_room(Standing::Fetched));
+        assert_eq!(memory.replies.used(), LANE_BYTES);
+    }
 }

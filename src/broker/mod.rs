@@ -48,7 +48,7 @@ pub use self::group_copies::GroupCopies;
 use self::inflation::Inflation;
 use self::leading::Leading;
 pub use self::leading::feed;
-pub use self::memory::{Arriving, Memory, store_memory_bytes};
+pub use self::memory::{Arriving, Memory, Standing, store_memory_bytes};
 pub use self::offsets::{OffsetRequest, delete_records, find_epoch_ends, find_offsets};
 use self::partitions::Partitions;
 use self::peers::Peers;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, cost};
 use crate::config::ACLS_PER_REQUEST_MAX;
 use crate::controller::{Command, CreateAcls, DeleteAcls, Refusal};
 use crate::metadata::{Acl, AclFilter, Operation};
@@ -100,6 +100,7 @@ async fn submit<I: Clone, T: Clone, C: Command<Reply = Vec<Result<T, Refusal>>>>
 
 async fn list(filter: &AclFilter, call: Call<'_>) -> Vec<DescribeAclsResource> {
     let (acls, mut by_pattern) = (call.broker.topics().image().acls().clone(), BTreeMap::new());
+    let _memory = cost::reserve_listing(acls.count(), call);
     for acl in acls.candidates(filter) {
         if filter.selects(acl) {
             let pattern = (acl.resource_type, &acl.name, acl.pattern_type);

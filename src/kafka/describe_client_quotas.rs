@@ -1,6 +1,6 @@
 //! DescribeClientQuotas: the quotas whose entities pass a filter.
 
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, cost};
 use crate::controller::{self, Refusal};
 use crate::metadata::{Operation, QuotaEntity, QuotaName, QuotaRates, Traffic};
 use crate::protocol::{
@@ -22,6 +22,7 @@ impl Handler for DescribeClientQuotasRequest {
             return call.answer::<Self>(&refused(refusal));
         }
         let (quotas, mut entries) = (call.broker.topics().image().quotas().clone(), Vec::new());
+        let _memory = cost::reserve_listing(quotas.count(), call);
         for (entity, rates) in quotas.iter() {
             let entity = parts_of(entity);
             let is_met = |filter| entity.iter().any(|part| passes(part, filter));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, cost};
 use crate::broker::{self, DirectoryUsage};
 use crate::metadata::Operation;
 use crate::protocol::{
@@ -30,6 +30,7 @@ impl Handler for DescribeLogDirsRequest {
         let named = BTreeSet::from_iter(named);
         let is_wanted =
             |topic: &str, index| self.topics.is_none() || named.contains(&(topic, index));
+        let _memory = cost::reserve_listing(call.broker.topics().image().partition_count(), call);
         let directories = broker::directory_usage(call.broker).await;
         call.answer::<Self>(&DescribeLogDirsResponse {
             results: directories

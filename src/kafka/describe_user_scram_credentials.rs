@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, cost};
 use crate::controller::Refusal;
 use crate::metadata::{Operation, User};
 use crate::protocol::{
@@ -30,6 +30,7 @@ impl Handler for DescribeUserScramCredentialsRequest {
 
     async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
         let users = call.broker.topics().image().users().clone();
+        let _memory = cost::reserve_listing(users.iter().len(), call);
         let mut mentions = BTreeMap::<_, usize>::new();
         for user in self.users.into_iter().flatten() {
             *mentions.entry(user.name).or_default() += 1;

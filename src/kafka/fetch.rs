@@ -57,6 +57,7 @@ impl Handler for FetchRequest {
             bytes_max: at_least_zero(self.max_bytes).min(allowed_bytes),
             wait_max: Duration::from_millis(at_least_zero(self.max_wait_ms) as u64),
             isolation: Isolation::of_level(self.isolation_level),
+            standing: call.session.standing.get(),
         };
         let is_read_committed = limits.isolation == Isolation::ReadCommitted;
         let replica = self.replica_id.max(self.replica_state.replica_id);

@@ -1,6 +1,6 @@
 //! ListGroups: this broker's groups, of every kind.
 
-use super::{Access, Call, Each, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, cost, error};
 use crate::broker::groups;
 use crate::coordinator::group::{Filter, Summary};
 use crate::metadata::{Operation, ResourceType};
@@ -21,6 +21,8 @@ impl Handler for ListGroupsRequest {
             states: states.map(|state| state.trim().to_lowercase()).collect(),
             kinds: kinds.map(|kind| kind.to_lowercase()).collect(),
         };
+        let state_bytes = call.broker.node.group_memory.used_bytes();
+        let _memory = cost::reserve_listing_of_state(state_bytes, call);
         let listed = groups::list(call.broker, filter).await;
         let describe = |group: Summary| ListedGroup {
             group_id: group.id,

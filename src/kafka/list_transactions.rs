@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Access, Call, Each, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, cost, error};
 use crate::broker::transactions;
 use crate::coordinator::group::consumer::compile_pattern;
 use crate::coordinator::transaction::{Listed, Phase};
@@ -52,6 +52,8 @@ async fn list(
             && (age_ms < 0 || now.0.saturating_sub(listed.started_at.0) > age_ms)
             && (pattern.as_ref()).is_none_or(|pattern| pattern.is_match(listed.id.as_bytes()))
     });
+    let state_bytes = call.broker.node.transaction_memory.used_bytes();
+    let _memory = cost::reserve_listing_of_state(state_bytes, call);
     let found = transactions::list(call.broker, move |listed| wanted(listed)).await;
     let mut found = found.map_err(|error| error::code_of_coordinator(&error))?;
     found.sort_unstable_by(|one, other| one.id.cmp(&other.id));

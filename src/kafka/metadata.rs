@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Access, Call, Each, Handler, Reply, error};
+use super::{Access, Call, Each, Handler, Reply, cost, error};
 use crate::controller::{NewTopic, Refusal};
 use crate::metadata::{Image, Operation, Partition, ResourceType, Topic};
 use crate::protocol::{
@@ -31,6 +31,7 @@ impl Handler for MetadataRequest {
         let mut topics = match wanted {
             None => {
                 let topics = call.broker.topics();
+                let _memory = cost::reserve_listing(topics.image().partition_count(), call);
                 let mut shown = Vec::new();
                 for topic in topics.image().topics() {
                     if permit.shows(topic.name.as_str(), call) {

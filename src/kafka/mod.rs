@@ -85,7 +85,7 @@ use futures_lite::future::or;
 use self::access::{Access, Each, Permit, Remembered, Sifted, Whole};
 use self::fetch_session::FetchSession;
 use self::throttle::Throttle;
-use crate::broker::Broker;
+use crate::broker::{Broker, Standing};
 use crate::config::SecurityProtocol;
 use crate::coordinator::CoordinatorError;
 use crate::coordinator::group::GroupError;
@@ -108,6 +108,7 @@ pub struct Session {
     peer: IpAddr,
     principal: RefCell<Principal>,
     rights: Remembered,
+    standing: Cell<Standing>,
     fetch_session: RefCell<Option<FetchSession>>,
     /// Set when nothing will follow the request being served, which then should not linger.
     pub ending: Latch,
@@ -270,6 +271,7 @@ impl Session {
             peer,
             principal: RefCell::new(principal),
             rights: Remembered::default(),
+            standing: Cell::default(),
             fetch_session: RefCell::default(),
             ending: Latch::default(),
             throttle: Throttle::default(),
@@ -427,6 +429,7 @@ async fn serve<R: Handler>(mut request: Request, session: &Session) -> Result<Re
         Err(refusal) => return Ok(call.answer::<R>(&refusal)),
     };
     let reply = body.serve(permit, call).await;
+    cost::note_answer(call);
     session.hangup.take().map_or(Ok(reply), Err)
 }
 
@@ -458,8 +461,11 @@ impl<'a> Call<'a> {
     }
 
     fn encode<R: Handler>(self, response: &R::Response) -> Response {
-        let replies = &self.broker.memory.replies;
-        Response::of::<R>(response, self.correlation_id, self.version, replies)
+        Response::of::<R>(response, self.correlation_id, self.version, self.replies())
+    }
+
+    fn replies(self) -> &'a Budget {
+        self.broker.memory.replies_to(self.session.standing.get())
     }
 }
 

@@ -191,6 +191,14 @@ impl Socket {
         Ok(Detached { stream, tls })
     }
 
+    /// Whether the kernel holds written bytes for which the peer or the network has had no room.
+    pub fn has_backlog(&self) -> bool {
+        let (descriptor, mut bytes) = (self.stream.get_ref().as_raw_fd(), 0 as libc::c_int);
+        // SAFETY: the descriptor is open, and this request writes one `int`, to `bytes`.
+        unsafe { libc::ioctl(descriptor, libc::SIOCOUTQNSD as _, &raw mut bytes) };
+        bytes > 0
+    }
+
     /// How long ago a byte was last read or written.
     pub fn idle_for(&self) -> Duration {
         self.last_transfer.get().elapsed()

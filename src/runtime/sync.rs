@@ -94,6 +94,8 @@ struct Account {
     limit: usize,
     used: Cell<usize>,
     released: Event,
+    /// It counts all that this does.
+    whole: Option<Budget>,
 }
 
 /// Units of a [`Budget`], given back when this is dropped.
@@ -105,10 +107,20 @@ pub struct Share {
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
+        Self::within(None, limit)
+    }
+
+    /// A budget whose shares count against this one too.
+    pub fn part(&self, limit: usize) -> Self {
+        Self::within(Some(self.clone()), limit)
+    }
+
+    fn within(whole: Option<Self>, limit: usize) -> Self {
         Self(Rc::new(Account {
             limit,
             used: Cell::new(0),
             released: Event::default(),
+            whole,
         }))
     }
 
@@ -131,7 +143,7 @@ impl Budget {
 
     /// Takes `units` even if that overdraws the budget.
     pub fn charge(&self, units: usize) -> Share {
-        self.0.used.set(self.used() + units);
+        self.exchange(0, units);
         Share {
             budget: self.clone(),
             units,
@@ -158,6 +170,15 @@ impl Budget {
     pub async fn drained(&self) {
         self.until(|| self.used() == 0).await;
     }
+
+    fn exchange(&self, given_back: usize, taken: usize) {
+        for budget in std::iter::successors(Some(self), |it| it.0.whole.as_ref()) {
+            budget.0.used.set(budget.used() - given_back + taken);
+            if given_back > taken {
+                budget.0.released.notify();
+            }
+        }
+    }
 }
 
 impl Share {
@@ -172,11 +193,8 @@ impl Share {
 
     /// Changes the share to `units`, overdrawing the budget if need be.
     pub fn resize(&mut self, units: usize) {
-        let account = &self.budget.0;
-        account.used.set(account.used.get() - self.units + units);
-        if std::mem::replace(&mut self.units, units) > units {
-            account.released.notify();
-        }
+        let before = std::mem::replace(&mut self.units, units);
+        self.budget.exchange(before, units);
     }
 }
 

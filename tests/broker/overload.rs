@@ -4,12 +4,12 @@
 use std::io::Write;
 
 use kafka_protocol::ResponseError::MessageTooLarge;
-use kafka_protocol::messages::ApiVersionsRequest;
+use kafka_protocol::messages::{ApiVersionsRequest, CreateTopicsRequest, MetadataRequest};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::limits::inflating_to;
 use crate::support::batches::{self, sized};
-use crate::support::requests::{fetch, long_poll, produce};
+use crate::support::requests::{create, fetch, long_poll, produce};
 use crate::support::{Broker, Client, KIB, MIB, OK, wait_until};
 
 const MEMORY_BYTES: usize = 32 * MIB;
@@ -111,6 +111,11 @@ impl Siege {
         }
     }
 
+    /// Until each has been sent a byte, or has been dropped. Nothing is read.
+    fn until_all_have_news(&self) {
+        self.clients.iter().for_each(|it| drop(it.stream.peek(&mut [0])));
+    }
+
     fn expect_peak_within(mut self, overhead_bytes: usize) {
         let grown_bytes = self.broker.memory_bytes("VmHWM") - self.idle_bytes;
         let allowed_bytes = MEMORY_BYTES + overhead_bytes + self.clients.len() * CONNECTION_BYTES;
@@ -146,6 +151,38 @@ fn consumers_that_never_read_cannot_each_hold_a_batch() {
     siege.add_deaf_consumers(150);
     siege.expect_service();
     siege.expect_peak_within(SHARD_BYTES / 2);
+}
+
+#[test]
+fn nor_can_they_when_they_wake_together() {
+    let mut siege = Siege::new(None);
+    let settings = ["view.source=cold", "view.tags=*"];
+    siege.broker.connect().create("view", -1, &settings);
+    // Each reader of a view gets a copy of its own.
+    let request = long_poll("view", &[(0, 1)]);
+    siege.add(300, |it| {
+        it.send(12, &request);
+    });
+    siege.expect_service();
+    siege.broker.connect().produce("cold", 0, sized(900 * KIB));
+    siege.until_all_have_news();
+    siege.expect_peak_within(SHARD_BYTES / 2);
+}
+
+#[test]
+fn listings_of_all_topics_are_not_all_made_at_once() {
+    let mut siege = Siege::new(None);
+    let mut admin = siege.broker.connect();
+    admin.create("wide", 50, &[]);
+    let settings = ["view.source=wide", "view.tags=*"];
+    let view = |number: usize| create(&number.to_string(), -1, &settings).topics;
+    let views = CreateTopicsRequest::default().with_topics((0..400).flat_map(view).collect());
+    assert!(admin.call(7, &views).topics.iter().all(|it| it.error_code == OK));
+    siege.add(100, |it| {
+        it.send(12, &MetadataRequest::default().with_topics(None));
+    });
+    siege.until_all_have_news();
+    siege.expect_peak_within(SHARD_BYTES);
 }
 
 #[test]

@@ -12,8 +12,8 @@ use futures_lite::future::or;
 use futures_util::future::select_all;
 
 use self::owned::read_owned;
-use super::Broker;
 use super::route::{self, Owned, Results, Routed};
+use super::{Broker, Standing};
 use crate::metrics::{self, Counter};
 use crate::partition::{EpochEnd, Partition, ReadPosition};
 use crate::record;
@@ -22,8 +22,7 @@ use crate::runtime::time;
 use crate::storage::AbortedTransaction;
 use crate::types::{Isolation, KIB, MIB, Offset, TopicId};
 
-/// What a fetch may take when the shard's memory for replies is spent. It does not wait for memory;
-/// the clients that hold it without reading are soon disconnected.
+/// What a fetch may take when the shard's memory for replies is spent.
 const BYTES_WHEN_SHORT: usize = 64 * KIB;
 /// A read gives at least one batch, and this is the usual limit on one.
 const RESERVED_BYTES_MIN: usize = MIB;
@@ -44,6 +43,7 @@ pub struct FetchLimits {
     pub bytes_max: usize,
     pub wait_max: Duration,
     pub isolation: Isolation,
+    pub standing: Standing,
 }
 
 #[derive(Debug)]
@@ -63,6 +63,7 @@ pub struct Read {
 
 /// Gives the reads in the order of `requests`, and the memory that they hold. It answers once
 /// there are `bytes_min`, an error or more than fits, when the wait is over, or when `hurry` ends.
+/// The caller has waited for room for a reply.
 pub async fn fetch(
     broker: &Rc<Broker>,
     requests: Vec<Routed<ReadRequest>>,
@@ -79,7 +80,8 @@ pub async fn fetch(
                 .min(replies.limit() / 8)
                 .clamp(BYTES_WHEN_SHORT, BYTES_MAX),
         );
-        let mut memory = replies.charge(bytes_max.max(RESERVED_BYTES_MIN));
+        let lane = broker.memory.replies_to(limits.standing);
+        let mut memory = lane.charge(bytes_max.max(RESERVED_BYTES_MIN));
         let (reads, total_bytes) = read_all(broker, &requests, bytes_max, isolation).await;
         memory.resize(total_bytes);
         let is_complete =
@@ -99,6 +101,8 @@ pub async fn fetch(
             may_wait = false;
         };
         or(wait_ends, grown).await;
+        // Any number of fetches can wake at once.
+        broker.memory.until_room_for_reply(limits.standing).await;
     }
 }
 
