@@ -93,6 +93,11 @@ impl Account<'_> {
         self.bytes_per_second.saturating_mul(seconds) as usize
     }
 
+    /// Whether so much is owed that further bytes could be forgiven.
+    pub fn is_deep_in_debt(self, now: Instant) -> bool {
+        self.charge(0, now) > DELAY_MAX / 2
+    }
+
     /// Counts `bytes`, and says how long their client must wait to be within its quota again.
     pub fn charge(self, bytes: usize, now: Instant) -> Duration {
         let nanoseconds = |time: Duration| time.as_nanos() as u64;

@@ -76,6 +76,9 @@ impl Handler for FetchRequest {
         }
         let checked_at = call.broker.topics().image().version();
         let (mut reads, memory) = read(route(&session, replica, &permit, call), limits, call).await;
+        if let Some(throttle_time_ms) = meter.and_then(Meter::refusal_to_answer) {
+            return throttled(throttle_time_ms, is_incremental.then_some(session), call);
+        }
         if call.access().is_enforced() && call.broker.topics().image().version() != checked_at {
             withhold_revoked(&mut reads, route(&session, replica, &permit, call));
         }

@@ -1,15 +1,20 @@
 //! FindRecords: our own request, for the records with a key or within a span of time.
 
+use std::ops::Range;
+
+use bytes::Bytes;
+
 use super::throttle::Meter;
 use super::{Access, Call, Each, Handler, Reply, error};
-use crate::broker;
+use crate::broker::{self, Routed};
 use crate::metadata::{Operation, ResourceType, Traffic};
+use crate::partition::PartitionError;
 use crate::protocol::{
     Chunks, ErrorCode, FindRecordsPartition, FindRecordsPartitionResult, FindRecordsRequest,
     FindRecordsResponse,
 };
-use crate::types::Timestamp;
-use crate::view::Criteria;
+use crate::types::{Offset, Timestamp};
+use crate::view::{Criteria, Findings};
 
 impl Handler for FindRecordsRequest {
     type Permit = Each;
@@ -32,10 +37,14 @@ impl Handler for FindRecordsRequest {
             let target = topic.read_target(asked.index, call.broker.shard_count())?;
             Ok((target, asked.start_offset..asked.end_offset))
         };
-        let parts = self.partitions.iter().map(route).collect();
+        let parts = Vec::from_iter(self.partitions.iter().map(route));
         let view = topic.ok().and_then(|topic| topic.view());
-        let results = broker::find_records(call.broker, criteria, view, parts).await;
-        if let Some(meter) = Meter::of(call, Traffic::Fetch) {
+        let meter = Meter::of(call, Traffic::Fetch);
+        let results = match meter.and_then(Meter::refusal_to_fetch) {
+            Some(_) => parts.into_iter().map(put_off).collect(),
+            None => broker::find_records(call.broker, criteria, view, parts).await,
+        };
+        if let Some(meter) = meter {
             meter.charge(results.iter().flatten().map(|it| it.batches.len()).sum());
         }
         let answers = self.partitions.iter().zip(results);
@@ -58,4 +67,13 @@ impl Handler for FindRecordsRequest {
             partitions: answers.collect(),
         })
     }
+}
+
+/// Leaves all of it for another request.
+fn put_off(part: Routed<Range<Offset>>) -> Result<Findings, PartitionError> {
+    part.map(|(_, offsets)| Findings {
+        batches: Bytes::new(),
+        searched: offsets.start..offsets.start,
+        end: offsets.end,
+    })
 }

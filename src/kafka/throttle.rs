@@ -16,8 +16,8 @@ use crate::runtime::time;
 #[derive(Default)]
 pub struct Throttle {
     muted_until: Cell<Option<Instant>>,
-    /// Its last fetch was throttled, so the next has waited for its turn.
-    has_waited_to_fetch: Cell<bool>,
+    /// Its last fetch was throttled until then, so one that comes later has waited for its turn.
+    fetch_turn_at: Cell<Option<Instant>>,
 }
 
 /// The quota that applies to one request.
@@ -56,12 +56,12 @@ impl<'a> Meter<'a> {
     pub fn charge(self, bytes: usize) -> i32 {
         let now = time::now();
         let delay_ms = self.account.charge(bytes, now).as_millis() as u64;
+        let until = (delay_ms > 0).then(|| now + Duration::from_millis(delay_ms));
         if self.traffic == Traffic::Fetch {
-            self.throttle.has_waited_to_fetch.set(delay_ms > 0);
+            self.throttle.fetch_turn_at.set(until);
         }
-        if delay_ms > 0 {
-            let until = now + Duration::from_millis(delay_ms);
-            self.throttle.muted_until.set(Some(until));
+        if until.is_some() {
+            self.throttle.muted_until.set(until);
             let counter = match self.traffic {
                 Traffic::Produce => Counter::ThrottledProduces,
                 Traffic::Fetch => Counter::ThrottledFetches,
@@ -75,7 +75,12 @@ impl<'a> Meter<'a> {
     /// The `throttle_time_ms` of a fetch that must go empty, because other connections have spent
     /// the quota. Otherwise a client could read on by connecting again.
     pub fn refusal_to_fetch(self) -> Option<i32> {
-        let must_ask = !self.throttle.has_waited_to_fetch.get();
+        let must_ask = (self.throttle.fetch_turn_at.get()).is_none_or(|turn| time::now() < turn);
         must_ask.then(|| self.charge(0)).filter(|&ms| ms > 0)
+    }
+
+    /// The same, for once it has read. Any number of connections can have their turns at once.
+    pub fn refusal_to_answer(self) -> Option<i32> {
+        (self.account.is_deep_in_debt(time::now())).then(|| self.charge(0))
     }
 }

@@ -10,6 +10,7 @@ use kafka_protocol::messages::{
     CreateAclsRequest, IncrementalAlterConfigsRequest, MetadataRequest,
 };
 use serde_json::json;
+use uuid::Uuid;
 
 use crate::commands::{ask, complaint, objects, run};
 use crate::consumer_protocol::{Member, commit};
@@ -73,6 +74,19 @@ fn write(client: &mut Client, topic: &str) -> i16 {
 fn send_own(client: &mut Client, key: i16, body: &[&[u8]]) {
     let header = [&key.to_be_bytes()[..], &[0; 6], &[255, 255, 0]].concat();
     client.write(&frame(&[&header, &body.concat(), &[0]]));
+}
+
+/// Searches all of partition 0. Gives the error code, and whether the answer says `secret`.
+pub fn find_secret(client: &mut Client, topic: Uuid) -> (i16, bool) {
+    let partition = [&[0; 12][..], &i64::MAX.to_be_bytes(), &[0]].concat();
+    send_own(
+        client,
+        20000,
+        &[topic.as_bytes(), &[0], &[255; 16], &[2], &partition],
+    );
+    let answer = client.read_frame();
+    let code = i16::from_be_bytes([answer[10], answer[11]]);
+    (code, answer.windows(6).any(|it| it == b"secret"))
 }
 
 #[test]
@@ -149,17 +163,7 @@ fn a_search_needs_the_right_to_read() {
     let (broker, mut admin) = secured(&[]);
     admin.produce("t", 0, batch(&["secret"]));
     let (id, mut pat) = (admin.describe("t").topic_id, log_in(&broker, "pat"));
-    let mut find = || {
-        let partition = [&[0; 12][..], &i64::MAX.to_be_bytes(), &[0]].concat();
-        send_own(
-            &mut pat,
-            20000,
-            &[id.as_bytes(), &[0], &[255; 16], &[2], &partition],
-        );
-        let answer = pat.read_frame();
-        let code = i16::from_be_bytes([answer[10], answer[11]]);
-        (code, answer.windows(6).any(|it| it == b"secret"))
-    };
+    let mut find = || find_secret(&mut pat, id);
     assert_eq!(find(), (refused(), false));
     acl(
         &broker,

@@ -1,13 +1,16 @@
 //! Quotas: managing them, and what a client meets that is over its own.
 
+use std::net::Shutdown;
+
 use kafka_protocol::ResponseError::{InvalidRequest, UnsupportedVersion};
 use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
 use kafka_protocol::messages::{AlterClientQuotasRequest, DescribeClientQuotasRequest};
 
+use crate::acls::find_secret;
 use crate::support::batches::{self, batch, sized};
-use crate::support::requests::{fetch, produce, text};
-use crate::support::{Broker, Client, KIB, OK, assert_mentions, wait_until};
+use crate::support::requests::{fetch, long_poll, produce, text};
+use crate::support::{Broker, Client, KIB, OK, assert_mentions, frame, wait_until};
 use crate::versions::versions;
 
 const PRODUCE: &str = "producer_byte_rate";
@@ -213,6 +216,43 @@ fn a_consumer_over_its_quota_gets_empty_answers_and_keeps_its_session() {
         assert_eq!((answer.error_code, answer.session_id), (OK, session_id));
     }
     assert_eq!(admin.values("t", 0).len(), 2);
+}
+
+#[test]
+fn a_consumer_that_hangs_up_is_not_served_the_fetches_that_it_sent_ahead() {
+    let (broker, mut admin) = Broker::with_topic(1);
+    admin.produce("t", 0, sized(10 * KIB));
+    set(&mut admin, "user", FETCH, Some(100.0));
+    let mut client = broker.connect();
+    let requests = [(); 3].map(|()| client.encode(12, &fetch("t", &[(0, 0)])));
+    client.write(&requests.each_ref().map(|it| frame(&[&it.0])).concat());
+    client.stream.shutdown(Shutdown::Write).unwrap();
+    let topic_counts = requests.map(|(_, sent)| client.receive(sent).responses.len());
+    assert_eq!(topic_counts, [1, 0, 0]);
+}
+
+#[test]
+fn connections_that_wait_side_by_side_do_not_multiply_a_quota() {
+    let broker = Broker::running(&["num.shards=1"]);
+    let mut admin = broker.connect();
+    admin.create("t", 1, &[]);
+    set(&mut admin, "user", FETCH, Some(100.0));
+    let mut clients = [(); 5].map(|()| broker.connect());
+    let sent = (clients.each_mut()).map(|it| it.send(12, &long_poll("t", &[(0, 0)])));
+    clients.iter_mut().for_each(Client::expect_silence);
+    admin.produce("t", 0, sized(40 * KIB));
+    let answers = clients.iter_mut().zip(sent).map(|(it, sent)| it.receive(sent));
+    assert_eq!(answers.flat_map(|it| it.responses).count(), 1);
+}
+
+#[test]
+fn a_search_over_its_quota_gets_no_further_on_a_new_connection() {
+    let (broker, mut admin) = Broker::with_topic(1);
+    admin.produce("t", 0, batch(&[&"secret".repeat(2000)]));
+    let id = admin.describe("t").topic_id;
+    set(&mut admin, "user", FETCH, Some(100.0));
+    assert_eq!(find_secret(&mut broker.connect(), id), (OK, true));
+    assert_eq!(find_secret(&mut broker.connect(), id), (OK, false));
 }
 
 #[test]
