@@ -91,10 +91,14 @@ pub struct Node {
     pub incarnation: Incarnation,
     pub quorum: QuorumHandle,
     pub shards: Vec<Executor>,
+    /// What `memory.bytes` is, or defaults to.
+    pub memory_bytes: usize,
     /// By the name of each listener for clients that uses SASL.
     pub gates: BTreeMap<String, Gate>,
     /// How many fetch sessions are open, over all connections.
     pub fetch_sessions: AtomicUsize,
+    /// How many partitions they have together.
+    pub partitions_in_sessions: AtomicUsize,
     pub throttle: Throttle,
     pub quotas: QuotaLedger,
     pub keyring: Keyring,

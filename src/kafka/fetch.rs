@@ -154,7 +154,7 @@ fn update_session(request: FetchRequest, call: Call<'_>) -> Result<FetchSession,
             session.forget(&(key.clone(), index));
         }
     }
-    session.close_if_pointless(epoch, call.broker.topics().image().partition_count());
+    session.close_unless_worth_keeping(epoch, call.broker.topics().image().partition_count());
     Ok(session)
 }
 

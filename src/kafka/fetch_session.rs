@@ -3,6 +3,7 @@
 //! A session belongs to its connection, so no shard shares one and none needs to expire. A client
 //! that reconnects is told that its session is gone, and opens another.
 
+use std::cmp;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -11,7 +12,7 @@ use hashlink::LinkedHashMap;
 use crate::broker::{Node, Read, ReadRequest, TopicKey};
 use crate::partition::PartitionError;
 use crate::protocol::ErrorCode;
-use crate::types::{Offset, PartitionIndex};
+use crate::types::{KIB, Offset, PartitionIndex};
 
 /// In a request: asks for a new session.
 const OPENING_EPOCH: i32 = 0;
@@ -19,6 +20,8 @@ const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
 
 const UNKNOWN_PARTITIONS_MAX: usize = 1000;
+/// A broker's sessions may together have a partition for each so many of its `memory.bytes`.
+const MEMORY_BYTES_PER_PARTITION: usize = 2 * KIB;
 
 pub type Key = (TopicKey, PartitionIndex);
 
@@ -40,6 +43,7 @@ struct Wanted {
 /// One of `max.incremental.fetch.session.cache.slots`.
 struct Slot {
     id: i32,
+    partition_count: usize,
     node: Arc<Node>,
 }
 
@@ -99,12 +103,13 @@ impl FetchSession {
         self.partitions.remove(key);
     }
 
-    /// Ends a session that has forgotten its last partition, or names far more than exist.
-    pub fn close_if_pointless(&mut self, request_epoch: i32, existing_partitions: usize) {
-        let is_emptied = self.partitions.is_empty() && request_epoch != OPENING_EPOCH;
-        if is_emptied || self.partitions.len() > existing_partitions + UNKNOWN_PARTITIONS_MAX {
-            self.slot = None;
-        }
+    /// Ends a session that has forgotten its last partition, names far more than exist, or has grown
+    /// beyond what the others leave.
+    pub fn close_unless_worth_keeping(&mut self, request_epoch: i32, existing_partitions: usize) {
+        let count = self.partitions.len();
+        let is_pointless = count == 0 && request_epoch != OPENING_EPOCH
+            || count > existing_partitions + UNKNOWN_PARTITIONS_MAX;
+        self.slot.take_if(|slot| is_pointless || !slot.resize(count));
     }
 
     pub fn requests(&self) -> impl Iterator<Item = (&Key, ReadRequest)> {
@@ -160,13 +165,31 @@ impl Slot {
             .ok()?;
         Some(Self {
             id: fastrand::i32(1..),
+            partition_count: 0,
             node: node.clone(),
         })
+    }
+
+    /// False if it has grown, and that takes all sessions over their limit.
+    fn resize(&mut self, partition_count: usize) -> bool {
+        let before = std::mem::replace(&mut self.partition_count, partition_count);
+        let total = &self.node.partitions_in_sessions;
+        match partition_count.cmp(&before) {
+            cmp::Ordering::Equal => {}
+            cmp::Ordering::Less => _ = total.fetch_sub(before - partition_count, Ordering::Relaxed),
+            cmp::Ordering::Greater => {
+                let added = partition_count - before;
+                let limit = self.node.memory_bytes / MEMORY_BYTES_PER_PARTITION;
+                return total.fetch_add(added, Ordering::Relaxed) + added <= limit;
+            }
+        }
+        true
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        self.resize(0);
         self.node.fetch_sessions.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -169,6 +169,8 @@ impl Server {
             cluster_id: directories.cluster_id(),
             incarnation: membership.incarnation,
             fetch_sessions: 0.into(),
+            partitions_in_sessions: 0.into(),
+            memory_bytes: resources.shard_memory_bytes() * shards.len(),
             inflating: Arc::default(),
             throttle: Default::default(),
             quotas: QuotaLedger::new(&config),
