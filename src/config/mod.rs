@@ -71,6 +71,12 @@ pub const PARTITIONS_MAX: usize = 200_000;
 /// Every change of a source is a change of all its views.
 pub const VIEWS_PER_SOURCE_MAX: usize = 1000;
 
+/// Checking a topic, and a right to it, can follow its targets to the end.
+pub const DELAY_CHAIN_MAX: usize = 16;
+
+/// Every node holds the settings of all topics and groups in memory. Names and values count.
+pub const SETTINGS_BYTES_MAX: usize = 128 * crate::types::MIB;
+
 /// Every node holds all ACLs in memory. Their text is their names, principals and hosts.
 pub const ACLS_MAX: usize = 100_000;
 pub const ACLS_TEXT_BYTES_MAX: usize = 16 * crate::types::MIB;

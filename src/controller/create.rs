@@ -103,6 +103,11 @@ fn check(
         partitions: Vec::new(),
     };
     links::check(image, &mut topic)?;
+    // The broker makes an internal topic when it first needs one.
+    let is_needed = topic.name.is_internal();
+    if !is_needed && !image.has_room_for_settings(&Overrides::new(), &topic.overrides) {
+        return Err(TopicError::SettingsFull);
+    }
     match image.find_source(&topic) {
         Some(source) => check_view_counts(new, source)?,
         None => topic.partitions = place(image, config, new, rng)?,

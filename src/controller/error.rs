@@ -2,7 +2,7 @@
 
 use super::Refusal;
 use super::links::LinkError;
-use crate::config::{InvalidTopicConfig, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
+use crate::config::{InvalidTopicConfig, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX, SETTINGS_BYTES_MAX};
 use crate::protocol::ErrorCode;
 use crate::types::{InvalidTopicName, NodeId, PartitionIndex, TopicId, TopicName};
 
@@ -60,6 +60,8 @@ pub enum TopicError {
     RequestTooLarge(usize),
     #[error("a cluster may have {PARTITIONS_MAX} partitions, and this topic would make it {0}")]
     ClusterFull(usize),
+    #[error("the settings of all topics and groups may have {SETTINGS_BYTES_MAX} bytes together")]
+    SettingsFull,
 
     #[error("there is no topic with this name")]
     UnknownName,
@@ -120,6 +122,7 @@ impl TopicError {
             }
             Self::RequestTooLarge(_)
             | Self::ClusterFull(_)
+            | Self::SettingsFull
             | Self::IsSource(_)
             | Self::IsTarget(_) => ErrorCode::POLICY_VIOLATION,
             Self::UnknownName => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,

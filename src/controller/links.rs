@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::config::VIEWS_PER_SOURCE_MAX;
+use crate::config::{DELAY_CHAIN_MAX, VIEWS_PER_SOURCE_MAX};
 use crate::metadata::{
     DELAY_TARGET, Image, Topic, VIEW_FILTER, VIEW_SOURCE, VIEW_TAGS, ViewFilterError,
 };
@@ -34,6 +34,8 @@ pub enum LinkError {
     Fixed(&'static str),
     #[error("a topic may have {VIEWS_PER_SOURCE_MAX} views")]
     TooManyViews,
+    #[error("records may pass through at most {DELAY_CHAIN_MAX} delay topics in a row")]
+    LongChain,
 }
 
 /// Checks a topic that is new, or whose settings change. A view loses those that only repeat its
@@ -63,6 +65,9 @@ pub fn check(image: &Image, topic: &mut Topic) -> Result<(), LinkError> {
     }
     let target = (topic.delay_target()).map(|name| find(image, DELAY_TARGET, name));
     match target.transpose()? {
+        _ if before.is_none() && targets(image, topic).count() > DELAY_CHAIN_MAX => {
+            Err(LinkError::LongChain)
+        }
         Some(target) if target.is_view() => Err(LinkError::TargetIsView(target.name.clone())),
         _ => Ok(()),
     }
@@ -80,11 +85,16 @@ fn check_view_settings(view: &mut Topic, source: &Topic) -> Result<(), LinkError
 
 /// The other rules would refuse a loop too, but not by its name.
 fn check_for_loop(image: &Image, topic: &Topic) -> Result<(), LinkError> {
-    let next = |name: &&str| image.topic_by_name(name)?.delay_target();
-    match std::iter::successors(topic.delay_target(), next).any(|it| it == topic.name.as_str()) {
+    match targets(image, topic).any(|it| it == topic.name.as_str()) {
         true => Err(LinkError::Loop(topic.name.clone())),
         false => Ok(()),
     }
+}
+
+/// Its target, that one's target, and so on.
+fn targets<'a>(image: &'a Image, topic: &'a Topic) -> impl Iterator<Item = &'a str> {
+    let next = |name: &&str| image.topic_by_name(name)?.delay_target();
+    std::iter::successors(topic.delay_target(), next)
 }
 
 fn find<'a>(image: &'a Image, setting: &'static str, name: &str) -> Result<&'a Topic, LinkError> {

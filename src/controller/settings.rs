@@ -135,6 +135,9 @@ fn alter_topic(image: &Image, config: &Config, name: &str, new: &NewSettings) ->
         ..Topic::clone(topic)
     };
     links::check(image, &mut altered).map_err(TopicError::Link)?;
+    if !image.has_room_for_settings(before, &altered.overrides) {
+        return Err(TopicError::SettingsFull.into());
+    }
     let overrides = altered.overrides.clone();
     let record = (altered != **topic).then(|| Record::Topic(Arc::new(altered)));
     Ok((overrides, record))
@@ -188,6 +191,8 @@ fn alter_scope(image: &Image, config: &Config, scope: &Scope, new: &NewSettings)
                 && id.len() <= GROUP_WITH_SETTINGS_ID_BYTES_MAX;
             if before.is_empty() && !after.is_empty() && !has_room {
                 return Err(SettingsError::GroupLimit);
+            } else if !image.has_room_for_settings(before, &after) {
+                return Err(TopicError::SettingsFull.into());
             }
         }
     }

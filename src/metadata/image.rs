@@ -9,7 +9,7 @@ use super::{
     Acls, Broker, Cluster, Member, Partition, PartitionChanges, Quotas, Record, Settings, Topic,
     Users,
 };
-use crate::config::{Config, LiveConfig, Overrides, TopicConfig, TopicDefaults};
+use crate::config::{Config, LiveConfig, Overrides, SETTINGS_BYTES_MAX, TopicConfig, TopicDefaults};
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId, TopicName};
 
 /// Far more than can be deleted while a broker has yet to act on the first of them.
@@ -32,6 +32,8 @@ pub struct Image {
     deleted: OrdSet<TopicId>,
     deleted_in_order: Vector<TopicId>,
     partition_count: usize,
+    /// Of all topics, groups and brokers.
+    settings_bytes: usize,
     quotas: Quotas,
     next_producer_id: ProducerId,
     settings: Settings,
@@ -154,6 +156,12 @@ impl Image {
         self.partition_count
     }
 
+    /// Whether settings may be replaced. Those that do not grow always may.
+    pub fn has_room_for_settings(&self, old: &Overrides, new: &Overrides) -> bool {
+        let added_bytes = text_bytes(new).saturating_sub(text_bytes(old));
+        added_bytes == 0 || self.settings_bytes + added_bytes <= SETTINGS_BYTES_MAX
+    }
+
     pub fn quotas(&self) -> &Quotas {
         &self.quotas
     }
@@ -260,7 +268,11 @@ impl Image {
                 Record::NextProducerId(next) => self.next_producer_id = *next,
                 Record::User(user) => self.users.replace(user),
                 Record::DecoyKey(key) => self.users.set_decoy_key(key),
-                Record::Settings((scope, values)) => self.settings.replace(scope, values),
+                Record::Settings((scope, values)) => {
+                    self.settings_bytes += text_bytes(values);
+                    self.settings_bytes -= text_bytes(self.settings.get(scope));
+                    self.settings.replace(scope, values);
+                }
             }
         }
         self.version = version;
@@ -298,6 +310,7 @@ impl Image {
             return Err(ReplayError::NameTaken(topic.name.clone()));
         }
         self.partition_count += self.partitions_due_to(&topic);
+        self.settings_bytes += text_bytes(&topic.overrides);
         if let Some(source) = topic.view_source() {
             let selects_by_tag = topic.filter().is_ok_and(|filter| filter.tags().is_some());
             let views = self.views.entry(source.into()).or_default();
@@ -319,6 +332,7 @@ impl Image {
         self.names_by_collision_key
             .remove(&collision_key(&topic.name));
         self.partition_count -= self.partitions_due_to(&topic);
+        self.settings_bytes -= text_bytes(&topic.overrides);
         if let Some(source) = topic.view_source() {
             let others =
                 |ids: Option<OrdMap<_, _>>| Some(ids?.without(&id)).filter(|it| !it.is_empty());
@@ -331,6 +345,10 @@ impl Image {
     pub fn partitions_due_to(&self, topic: &Topic) -> usize {
         self.source_of(topic).partitions.len() * (1 + self.views_of(topic).count())
     }
+}
+
+fn text_bytes(settings: &Overrides) -> usize {
+    (settings.iter().map(|(name, it)| name.len() + it.len())).sum()
 }
 
 fn collision_key(name: &TopicName) -> String {

@@ -9,7 +9,7 @@ use super::create::create_topics;
 use super::delete::delete_topics;
 use super::*;
 use crate::config::{
-    Config, GROUPS_WITH_SETTINGS_MAX, Overrides, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX,
+    Config, DELAY_CHAIN_MAX, SETTINGS_BYTES_MAX, GROUPS_WITH_SETTINGS_MAX, Overrides, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX,
     VIEWS_PER_SOURCE_MAX,
 };
 use crate::metadata::{Broker, Image, Scope};
@@ -288,6 +288,56 @@ fn a_topic_has_only_so_many_views() {
     let mut codes = cluster.create(&Vec::from_iter((0..=VIEWS_PER_SOURCE_MAX).map(view)));
     assert_eq!(codes.pop(), Some(ErrorCode::INVALID_CONFIG));
     assert_eq!(codes, [ErrorCode::NONE; VIEWS_PER_SOURCE_MAX]);
+}
+
+#[test]
+fn records_pass_through_only_so_many_delay_topics() {
+    let mut cluster = Cluster::new();
+    cluster.create(&[NewTopic::named("0")]);
+    let link = |number: usize| NewTopic {
+        configs: vec![("delay.target".into(), Some(number.to_string()))],
+        ..NewTopic::named((number + 1).to_string())
+    };
+    let mut codes = cluster.create(&Vec::from_iter((0..=DELAY_CHAIN_MAX).map(link)));
+    assert_eq!(codes.pop(), Some(ErrorCode::INVALID_CONFIG));
+    assert_eq!(codes, [ErrorCode::NONE; DELAY_CHAIN_MAX]);
+}
+
+#[test]
+fn at_their_limit_settings_can_change_and_go_but_not_grow() {
+    let mut cluster = Cluster::new();
+    let with_settings = |name: &str| NewTopic {
+        configs: vec![("retention.ms".into(), Some("1000".into()))],
+        ..NewTopic::named(name)
+    };
+    cluster.create(&[with_settings("t")]);
+    let ballast_bytes = SETTINGS_BYTES_MAX - "retention.ms1000".len();
+    let ballast = Overrides::from([(String::new(), "0".repeat(ballast_bytes))]);
+    let ballast = Record::Settings((Scope::Group("ballast".into()), Arc::new(ballast)));
+    cluster.apply(Decision::of(vec![ballast]));
+
+    let (ok, full) = (ErrorCode::NONE, ErrorCode::POLICY_VIOLATION);
+    let new = [with_settings("a"), NewTopic::named("b"), with_settings("__consumer_offsets")];
+    assert_eq!(cluster.create(&new), [full, ok, ok]);
+    let set = |resource, name: &str, value: &str| NewSettings {
+        resource,
+        replaces_all: false,
+        edits: vec![(name.into(), Edit::Set(value.into()))],
+        checked_link: None,
+    };
+    let group = Resource::Other(Scope::Group("g".into()));
+    let results = cluster.command(AlterSettings {
+        resources: vec![
+            set(Resource::Topic("t".into()), "retention.ms", "2000"),
+            set(Resource::Topic("t".into()), "retention.ms", "20000"),
+            set(group, "consumer.session.timeout.ms", "50000"),
+        ],
+        validate_only: false,
+    });
+    let codes = results.iter().map(|it| it.as_ref().map_or_else(|it| it.code, |_| ok));
+    assert!(codes.eq([ok, full, full]));
+    cluster.delete(&["t", "__consumer_offsets"].map(|name| TopicRef::Name(name.into())));
+    assert_eq!(cluster.create(&[with_settings("a")]), [ok]);
 }
 
 #[test]
