@@ -250,9 +250,10 @@ impl Remembered {
     fn to(&self, entry: &TopicEntry, call: Call<'_>) -> Operations {
         let rights = &mut *self.0.borrow_mut();
         let version = call.broker.topics().image().version();
-        let basis = Some((version, call.session.principal()));
-        if rights.basis != basis || rights.by_topic.len() > REMEMBERED_TOPICS_MAX {
-            rights.basis = basis;
+        let principal = &*call.session.principal.borrow();
+        let holds = (rights.basis.as_ref()).is_some_and(|it| it.0 == version && it.1 == *principal);
+        if !holds || rights.by_topic.len() > REMEMBERED_TOPICS_MAX {
+            rights.basis = Some((version, principal.clone()));
             rights.by_topic.clear();
         }
         let decide = || (call.access()).permitted(Resource::topic(entry.topic.name.as_str()));

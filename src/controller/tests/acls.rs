@@ -1,8 +1,8 @@
 //! The limits on ACLs. What is valid is compared with Kafka by the interop suite.
 
 use super::*;
-use crate::config::{ACL_TEXT_BYTES_MAX, ACLS_PER_REQUEST_MAX, ACLS_TEXT_BYTES_MAX};
-use crate::metadata::{Acl, AclFilter};
+use crate::config::{ACL_TEXT_BYTES_MAX, ACLS_MAX, ACLS_PER_REQUEST_MAX, ACLS_TEXT_BYTES_MAX};
+use crate::metadata::{Acl, AclFilter, FORMAT};
 
 fn acl(number: usize, text_bytes: usize) -> Arc<Acl> {
     Arc::new(Acl {
@@ -45,6 +45,19 @@ fn a_full_cluster_takes_only_acls_that_it_has_until_one_is_deleted() {
     );
     let acls = vec![longest(room)];
     assert_eq!(cluster.command(CreateAcls { acls }), [Ok(true)]);
+}
+
+#[test]
+fn the_most_acls_fit_a_snapshot_and_leave_room_for_no_other() {
+    let mut cluster = Cluster::new();
+    let acls = (0..=ACLS_MAX).map(|it| acl(it, 16)).collect();
+    let mut codes = codes(&cluster.command(CreateAcls { acls }));
+    assert_eq!(codes.pop(), Some(ErrorCode::POLICY_VIOLATION));
+    assert_eq!(codes, vec![ErrorCode::NONE; ACLS_MAX]);
+
+    let records = cluster.image.to_records();
+    let snapshot = Record::encode_all(&records, FORMAT);
+    assert!(Record::decode_all(&snapshot).is_ok_and(|it| it == records));
 }
 
 #[test]
