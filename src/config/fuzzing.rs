@@ -1,8 +1,11 @@
 //! Properties files, the values of settings, JAAS lines and the rules for principals.
 
+use std::sync::LazyLock;
+
 use super::jaas::Jaas;
 use super::syntax::Syntax;
-use super::{Config, TokenRules, broker, principal_rules, properties};
+use super::{Config, Dynamic, GroupConfig, LiveConfig, Overrides, ReplicationRates, topic};
+use super::{TokenRules, broker, principal_rules, properties};
 use crate::types::fuzzing::{Target, one_of};
 
 pub const TARGETS: &[Target] = &[
@@ -39,6 +42,21 @@ pub const TARGETS: &[Target] = &[
         },
     },
     Target {
+        name: "live-settings",
+        run: change_settings,
+        sample: |random| {
+            let settings = Vec::from_iter(topic::all_settings().chain(broker::all_settings()));
+            let setting = settings[random.usize(..settings.len())];
+            let samples = [
+                &format!("{}={}", setting.name, setting.default),
+                "leader.replication.throttled.replicas=0:1,1:2\ncleanup.policy=compact,delete",
+                "max.connections.per.ip.overrides=127.0.0.1:5\nlog.retention.ms=1",
+                "consumer.session.timeout.ms=50000",
+            ];
+            one_of(random, &samples)
+        },
+    },
+    Target {
         name: "jaas",
         run: |input| drop(Jaas::parse(&String::from_utf8_lossy(input))),
         sample: |random| {
@@ -69,6 +87,26 @@ pub const TARGETS: &[Target] = &[
         },
     },
 ];
+
+/// What a request may give a topic, a group or a broker must then be usable.
+fn change_settings(input: &[u8]) {
+    static CONFIG: LazyLock<Config> = LazyLock::new(Config::default);
+    let (text, none) = (String::from_utf8_lossy(input), Overrides::new());
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    let settings = Overrides::from_iter(pairs.map(|(name, it)| (name.into(), it.into())));
+    let (own, shared) = (&settings, &none);
+    if CONFIG.topic_defaults.validate(own).is_ok() {
+        CONFIG.topic_defaults.resolve(own);
+    }
+    if GroupConfig::validate(&CONFIG, own).is_ok() {
+        GroupConfig::resolve(&CONFIG, own);
+    }
+    if LiveConfig::validate(&CONFIG, Dynamic { own, shared }).is_ok() {
+        let live = LiveConfig::new(&CONFIG, Dynamic { own, shared });
+        live.topic_defaults.resolve(&none);
+        ReplicationRates::new(&CONFIG, Dynamic { own, shared });
+    }
+}
 
 pub fn default_token_rules() -> TokenRules {
     TokenRules::read(|_| None)

@@ -1,11 +1,13 @@
-//! The records of the internal topics, as keys and values in turn. A machine must take any.
+//! The records of the internal topics, as keys and values in turn, of which a machine must take any;
+//! and the regular expressions of subscriptions.
 
 use fastrand::Rng;
 
 use super::group::Groups;
+use super::group::consumer::compile_pattern;
 use super::transaction::Transactions;
 use super::{Machine, Marker, Origin};
-use crate::types::fuzzing::{Target, joined, pieces, small_bytes};
+use crate::types::fuzzing::{Target, joined, one_of, pieces, small_bytes};
 use crate::types::{Offset, ProducerId};
 
 pub const TARGETS: &[Target] = &[
@@ -18,6 +20,11 @@ pub const TARGETS: &[Target] = &[
         name: "transaction-record",
         run: replay::<Transactions>,
         sample: |random| sample(random, &[0]),
+    },
+    Target {
+        name: "pattern",
+        run: |input| drop(compile_pattern(&String::from_utf8_lossy(input))),
+        sample: |random| one_of(random, &[r"\Qa.é\E\d+|b\Q*", r"(?i)[\w.-]{1,9}\\", "^a.*"]),
     },
 ];
 

@@ -1,7 +1,9 @@
-//! The kinds of key store that we read ourselves.
+//! The kinds of key store that we read ourselves, and the subjects of certificates.
+
+use x509_parser::prelude::{FromDer, X509Name};
 
 use super::store::Passwords;
-use super::{jks, pem};
+use super::{der, jks, pem, subject};
 use crate::types::fuzzing::{Target, one_of, small_bytes};
 
 pub const TARGETS: &[Target] = &[
@@ -22,6 +24,18 @@ pub const TARGETS: &[Target] = &[
                 &small_bytes(random),
             ]
             .concat()
+        },
+    },
+    Target {
+        name: "subject",
+        run: |input| drop(X509Name::from_der(input).map(|(_, name)| subject::format(&name))),
+        sample: |random| {
+            const SET: u8 = 0x31;
+            let kind = der::element(der::OID, &[&[0x55, 4, random.u8(3..13)]]);
+            let string_types = [0x0c, 0x13, 0x14, 0x16, 0x1e];
+            let value = der::element(string_types[random.usize(..5)], &[" a,é ".as_bytes()]);
+            let part = der::element(SET, &[&der::element(der::SEQUENCE, &[&kind, &value])]);
+            der::element(der::SEQUENCE, &[&part, &part])
         },
     },
     Target {
