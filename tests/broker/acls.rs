@@ -1,7 +1,7 @@
 //! ACLs where Kafka has nothing to compare with: views, delay topics, our own requests, the audit
 //! log and `corelane acl`. `tests/interop/test_access.py` compares the rest.
 
-use kafka_protocol::ResponseError::{InvalidRequest, TopicAuthorizationFailed};
+use kafka_protocol::ResponseError::{InvalidRequest, PolicyViolation, TopicAuthorizationFailed};
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig,
@@ -335,6 +335,10 @@ fn a_number_that_means_nothing_refuses_only_its_own_acl() {
             .map(|it| it.error_code),
     );
     assert_eq!(codes, [InvalidRequest.code(), OK, InvalidRequest.code()]);
+
+    let too_many = request.with_creations(vec![creation(3); 10_001]);
+    let results = admin.call(3, &too_many).results;
+    assert!(results.iter().all(|it| it.error_code == PolicyViolation.code()));
 }
 
 #[test]

@@ -9,9 +9,9 @@ use kafka_protocol::records::Compression;
 use crate::commits::{codes, commit, store};
 use crate::consumer_protocol::Member;
 use crate::groups::join;
-use crate::support::batches::{self, batch, sequenced};
+use crate::support::batches::{self, batch, sequenced, sized};
 use crate::support::producer::init_request;
-use crate::support::requests::{produce, text};
+use crate::support::requests::{fetch, produce, text};
 use crate::support::{Broker, KIB, MIB, OK, assert_mentions, frame, wait_until};
 
 const FULL: i16 = PolicyViolation.code();
@@ -66,6 +66,18 @@ fn a_request_with_too_many_elements_is_not_decoded() {
     ]));
     client.expect_closed();
     expect_logged(&broker, "over 500000 elements");
+}
+
+#[test]
+fn a_fetch_gets_no_more_than_the_broker_allows_but_at_least_a_batch() {
+    let broker = Broker::running(&["fetch.max.bytes=25000"]);
+    let mut client = broker.connect();
+    client.create("t", 1, &[]);
+    for kib in [10, 10, 40, 1] {
+        client.produce("t", 0, sized(kib * KIB));
+    }
+    let mut read = |offset| batches::offsets(&client.fetch(&fetch("t", &[(0, offset)])));
+    assert_eq!([read(0), read(2)], [vec![0, 1], vec![2]]);
 }
 
 #[test]

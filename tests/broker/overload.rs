@@ -150,6 +150,8 @@ fn consumers_that_never_read_cannot_each_hold_a_batch() {
     let mut siege = Siege::new(None);
     siege.add_deaf_consumers(150);
     siege.expect_service();
+    let is_dropped = || siege.broker.log().contains("stopped reading its replies");
+    wait_until("one is dropped", is_dropped);
     siege.expect_peak_within(SHARD_BYTES / 2);
 }
 

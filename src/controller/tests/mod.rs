@@ -2,6 +2,7 @@
 
 mod acls;
 mod replicas;
+mod users;
 
 use fastrand::Rng;
 
