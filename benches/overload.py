@@ -88,10 +88,6 @@ class Crowd(ExitStack):
     def deafen(self) -> None:
         self.add(400, frame("Fetch", 4, fetch("cold", 0)) * 20)
 
-    def wake(self) -> None:
-        request = {**fetch("cold", 0, wait_ms=3000), "MinBytes": 1 << 30}
-        self.add(400, frame("Fetch", 4, request) * 20)
-
     def idle(self) -> None:
         self.add(9000, frame("ApiVersions", 0, {}))
 
@@ -122,7 +118,6 @@ ALONE: dict[str, tuple[str, list[Load]]] = {
 EVERYTHING = [load for _, loads in ALONE.values() for load in loads]
 ROWS = {
     "none": ("nothing", []),
-    "wake": ("400 consumers that wait, wake together and never read", [Crowd.wake]),
     "idle": ("10,000 connections", [Crowd.idle, lambda crowd: crowd.add(1000, b"")]),
     **ALONE,
     "all": (

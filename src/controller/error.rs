@@ -2,7 +2,9 @@
 
 use super::Refusal;
 use super::links::LinkError;
-use crate::config::{InvalidTopicConfig, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX, SETTINGS_BYTES_MAX};
+use crate::config::{
+    InvalidTopicConfig, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX, SETTINGS_BYTES_MAX,
+};
 use crate::protocol::ErrorCode;
 use crate::types::{InvalidTopicName, NodeId, PartitionIndex, TopicId, TopicName};
 

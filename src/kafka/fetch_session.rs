@@ -109,7 +109,8 @@ impl FetchSession {
         let count = self.partitions.len();
         let is_pointless = count == 0 && request_epoch != OPENING_EPOCH
             || count > existing_partitions + UNKNOWN_PARTITIONS_MAX;
-        self.slot.take_if(|slot| is_pointless || !slot.resize(count));
+        self.slot
+            .take_if(|slot| is_pointless || !slot.resize(count));
     }
 
     pub fn requests(&self) -> impl Iterator<Item = (&Key, ReadRequest)> {

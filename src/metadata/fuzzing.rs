@@ -3,7 +3,9 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use super::{Acl, Acls, FORMAT, Image, Partition, PatternType, Record, ResourceType, Topic, WILDCARD};
+use super::{
+    Acl, Acls, FORMAT, Image, Partition, PatternType, Record, ResourceType, Topic, WILDCARD,
+};
 use crate::protocol::fuzzing::read_and_rewrite;
 use crate::protocol::{Version, Wire};
 use crate::types::fuzzing::{Target, joined, one_of, pieces, small_bytes};
@@ -33,9 +35,15 @@ const ACL: Target = Target {
                 acls.insert(&acl);
             }
         }
-        let indexed = acls.on(ResourceType::Topic, asked).flat_map(|it| it.for_user("a"));
+        let indexed = acls
+            .on(ResourceType::Topic, asked)
+            .flat_map(|it| it.for_user("a"));
         let scanned = acls.iter().filter(|it| it.covers_name(asked));
-        assert_eq!(indexed.count(), scanned.count(), "the index finds what a scan does");
+        assert_eq!(
+            indexed.count(),
+            scanned.count(),
+            "the index finds what a scan does"
+        );
     },
     sample: |random| one_of(random, &["abé\na\nab\nabè\nabé 10.0.0.0/8\n* fd00::/8\naa"]),
 };

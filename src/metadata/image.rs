@@ -9,7 +9,9 @@ use super::{
     Acls, Broker, Cluster, Member, Partition, PartitionChanges, Quotas, Record, Settings, Topic,
     Users,
 };
-use crate::config::{Config, LiveConfig, Overrides, SETTINGS_BYTES_MAX, TopicConfig, TopicDefaults};
+use crate::config::{
+    Config, LiveConfig, Overrides, SETTINGS_BYTES_MAX, TopicConfig, TopicDefaults,
+};
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId, TopicName};
 
 /// Far more than can be deleted while a broker has yet to act on the first of them.

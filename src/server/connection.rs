@@ -229,7 +229,8 @@ impl Connection<'_> {
                 request.serve(session).await?
             } else {
                 replies.until_all_sent_ahead_of(&frame.memory).await?;
-                let _working_memory = (request.until_affordable(session, || socket.has_backlog())).await;
+                let _working_memory =
+                    (request.until_affordable(session, || socket.has_backlog())).await;
                 drop(frame.memory);
                 or(request.serve(session), self.hurry_when_ending()).await?
             };

@@ -338,7 +338,11 @@ fn a_number_that_means_nothing_refuses_only_its_own_acl() {
 
     let too_many = request.with_creations(vec![creation(3); 10_001]);
     let results = admin.call(3, &too_many).results;
-    assert!(results.iter().all(|it| it.error_code == PolicyViolation.code()));
+    assert!(
+        results
+            .iter()
+            .all(|it| it.error_code == PolicyViolation.code())
+    );
 }
 
 #[test]

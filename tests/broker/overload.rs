@@ -113,7 +113,9 @@ impl Siege {
 
     /// Until each has been sent a byte, or has been dropped. Nothing is read.
     fn until_all_have_news(&self) {
-        self.clients.iter().for_each(|it| drop(it.stream.peek(&mut [0])));
+        self.clients
+            .iter()
+            .for_each(|it| drop(it.stream.peek(&mut [0])));
     }
 
     fn expect_peak_within(mut self, overhead_bytes: usize) {
@@ -179,7 +181,13 @@ fn listings_of_all_topics_are_not_all_made_at_once() {
     let settings = ["view.source=wide", "view.tags=*"];
     let view = |number: usize| create(&number.to_string(), -1, &settings).topics;
     let views = CreateTopicsRequest::default().with_topics((0..400).flat_map(view).collect());
-    assert!(admin.call(7, &views).topics.iter().all(|it| it.error_code == OK));
+    assert!(
+        admin
+            .call(7, &views)
+            .topics
+            .iter()
+            .all(|it| it.error_code == OK)
+    );
     siege.add(100, |it| {
         it.send(12, &MetadataRequest::default().with_topics(None));
     });

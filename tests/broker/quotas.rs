@@ -241,7 +241,10 @@ fn connections_that_wait_side_by_side_do_not_multiply_a_quota() {
     let sent = (clients.each_mut()).map(|it| it.send(12, &long_poll("t", &[(0, 0)])));
     clients.iter_mut().for_each(Client::expect_silence);
     admin.produce("t", 0, sized(40 * KIB));
-    let answers = clients.iter_mut().zip(sent).map(|(it, sent)| it.receive(sent));
+    let answers = clients
+        .iter_mut()
+        .zip(sent)
+        .map(|(it, sent)| it.receive(sent));
     assert_eq!(answers.flat_map(|it| it.responses).count(), 1);
 }
 

@@ -126,7 +126,12 @@ fn sessions_together_have_only_so_many_partitions() {
     let mut clients = Vec::from_iter((0..17).map(|_| broker.connect()));
     let ids = Vec::from_iter(clients.iter_mut().map(|it| it.call(12, &wide).session_id));
     assert_eq!(ids.iter().position(|&id| id == 0), Some(16));
-    assert_eq!(clients[0].call(12, &next(ids[0], 1, &[])).session_id, ids[0]);
+    assert_eq!(
+        clients[0].call(12, &next(ids[0], 1, &[])).session_id,
+        ids[0]
+    );
     drop(clients.remove(0));
-    wait_until("there is room", || clients[15].call(12, &wide).session_id != 0);
+    wait_until("there is room", || {
+        clients[15].call(12, &wide).session_id != 0
+    });
 }

@@ -10,8 +10,8 @@ use super::create::create_topics;
 use super::delete::delete_topics;
 use super::*;
 use crate::config::{
-    Config, DELAY_CHAIN_MAX, SETTINGS_BYTES_MAX, GROUPS_WITH_SETTINGS_MAX, Overrides, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX,
-    VIEWS_PER_SOURCE_MAX,
+    Config, DELAY_CHAIN_MAX, GROUPS_WITH_SETTINGS_MAX, Overrides, PARTITIONS_MAX,
+    PARTITIONS_PER_REQUEST_MAX, SETTINGS_BYTES_MAX, VIEWS_PER_SOURCE_MAX,
 };
 use crate::metadata::{Broker, Image, Scope};
 use crate::protocol::ErrorCode;
@@ -318,7 +318,11 @@ fn at_their_limit_settings_can_change_and_go_but_not_grow() {
     cluster.apply(Decision::of(vec![ballast]));
 
     let (ok, full) = (ErrorCode::NONE, ErrorCode::POLICY_VIOLATION);
-    let new = [with_settings("a"), NewTopic::named("b"), with_settings("__consumer_offsets")];
+    let new = [
+        with_settings("a"),
+        NewTopic::named("b"),
+        with_settings("__consumer_offsets"),
+    ];
     assert_eq!(cluster.create(&new), [full, ok, ok]);
     let set = |resource, name: &str, value: &str| NewSettings {
         resource,
@@ -335,7 +339,9 @@ fn at_their_limit_settings_can_change_and_go_but_not_grow() {
         ],
         validate_only: false,
     });
-    let codes = results.iter().map(|it| it.as_ref().map_or_else(|it| it.code, |_| ok));
+    let codes = results
+        .iter()
+        .map(|it| it.as_ref().map_or_else(|it| it.code, |_| ok));
     assert!(codes.eq([ok, full, full]));
     cluster.delete(&["t", "__consumer_offsets"].map(|name| TopicRef::Name(name.into())));
     assert_eq!(cluster.create(&[with_settings("a")]), [ok]);
