@@ -293,7 +293,9 @@ fn each_or_any(values: &[String]) -> impl Iterator<Item = Option<&str>> {
 /// A broker takes these, as Kafka does, though they never do what they seem to.
 fn check_intent(acl: &Acl) -> Result<(), String> {
     let address = acl.host.split('/').next().unwrap_or_default();
-    if acl.host != WILDCARD && address.parse::<std::net::IpAddr>().is_err() {
+    if acl.principal == USER_PREFIX {
+        Err("--user is empty, and would match nobody; * is every user".into())
+    } else if acl.host != WILDCARD && address.parse::<std::net::IpAddr>().is_err() {
         Err(format!(
             "--host takes an address, and {:?} would match no client",
             acl.host

@@ -381,6 +381,7 @@ fn the_command_adds_lists_and_removes() {
         ("remove --group g --yes", "no ACL matches"),
         ("add --user a --operation read --cluster", "means nothing"),
         ("add --user a --operation read --topic t*", "--prefixed"),
+        ("add --user= --deny --operation read --topic t", "empty"),
         (
             "add --user a --operation read --topic t --host localhost",
             "an address",
