@@ -72,8 +72,8 @@ impl Transport {
             .filter(|_| !role.is_alone()));
         let protocol_of = |listener| node.protocol_of(listener).unwrap_or_default();
         let names = listeners.iter().map(|it| &it.name).chain(for_quorum);
-        let all = Vec::from_iter(names.clone().map(String::as_str));
-        warnings.extend(per_listener::warn_of_strays(given, &all));
+        let all = Vec::from_iter(names.clone().map(|it| (it.as_str(), protocol_of(it))));
+        warnings.extend(per_listener::review(given, &all)?);
         let tls = names.filter(|name| protocol_of(name).has_tls());
         let tls = tls.map(|name| TlsConfig::read(given, name, protocol_of(name), warnings));
 

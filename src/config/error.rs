@@ -78,6 +78,8 @@ pub enum Warning {
     NotBuilt(Vec<String>),
     /// Settings for a listener that the node neither has nor dials.
     Strays(Vec<String>),
+    /// Settings of TLS or of logins, for listeners whose protocol has none.
+    Idle(Vec<String>),
 }
 
 impl fmt::Display for Warning {
@@ -110,6 +112,11 @@ impl fmt::Display for Warning {
             Self::Strays(names) => write!(
                 formatter,
                 "ignoring settings that name none of this node's listeners in lower case: {}",
+                names.join(", ")
+            ),
+            Self::Idle(names) => write!(
+                formatter,
+                "ignoring settings of TLS or SASL for listeners whose protocol has none: {}",
                 names.join(", ")
             ),
             Self::NotBuilt(names) => write!(

@@ -148,6 +148,11 @@ pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS.iter().chain(TOKEN_SETTINGS).chain(OTHER_SETTINGS)
 }
 
+/// Those that one mechanism can have for itself.
+pub(super) fn of_mechanism() -> impl Iterator<Item = &'static Setting> {
+    all_settings().skip_while(|it| it.name != "connections.max.reauth.ms")
+}
+
 /// By the name of each of `listeners` that uses SASL.
 pub(super) fn read<'a>(
     given: &Given,

@@ -2,7 +2,7 @@
 
 use super::given::Given;
 use super::table::Setting;
-use super::{ConfigError, Mechanism, Warning, logins, tls};
+use super::{ConfigError, Mechanism, SecurityProtocol, Warning, logins, tls};
 
 const PREFIX: &str = "listener.name.";
 
@@ -93,11 +93,58 @@ pub fn is_setting(key: &str, name: &str) -> bool {
     owner.is_some_and(|it| it.is_empty() || it.starts_with(PREFIX) && it.ends_with('.'))
 }
 
-/// A slip in a listener's name would quietly leave it without the setting.
-pub fn warn_of_strays(given: &Given, listeners: &[&str]) -> Option<Warning> {
-    let is_owned = |name: &str| (listeners.iter()).any(|it| name.starts_with(&key(it, "")));
-    let names = given.iter().map(|(name, ..)| name);
-    let strays = names.filter(|name| name.starts_with(PREFIX) && !is_owned(name));
-    let strays = Vec::from_iter(strays.map(String::from));
-    (!strays.is_empty()).then_some(Warning::Strays(strays))
+/// Goes through what was given for `listeners`, which this node has or dials. A slip would quietly leave
+/// one without its setting.
+pub fn review(
+    given: &Given,
+    listeners: &[(&str, SecurityProtocol)],
+) -> Result<Vec<Warning>, ConfigError> {
+    let (mut strays, mut idle) = (Vec::new(), Vec::new());
+    for (name, value, _) in given.iter() {
+        let owners = listeners.iter().filter_map(|&(listener, protocol)| {
+            Some((listener, protocol, name.strip_prefix(&key(listener, ""))?))
+        });
+        let Some((listener, protocol, rest)) = owners.min_by_key(|(.., rest)| rest.len()) else {
+            let has_tls = listeners.iter().any(|(_, protocol)| protocol.has_tls());
+            let is_for_tls = |it: &Setting| it.name == name && it.default != value;
+            if name.starts_with(PREFIX) {
+                strays.push(name.into());
+            } else if !has_tls && tls::SETTINGS.iter().any(is_for_tls) {
+                idle.push(name.into());
+            }
+            continue;
+        };
+        match (is_heeded(rest, protocol), setting_of(name)) {
+            (Some(false), _) => idle.push(name.into()),
+            (None, Some(meant)) if !value.is_empty() => {
+                let problem = format!(
+                    "is no setting of the listener {listener}; write {}{}",
+                    key(listener, meant.name),
+                    match logins::of_mechanism().any(|it| it.name == meant.name) {
+                        true => ", or put a mechanism in lower case after the listener's name",
+                        false => "",
+                    }
+                );
+                return Err(given.bad_secret(name, problem));
+            }
+            _ => {}
+        }
+    }
+    let strays = (!strays.is_empty()).then_some(Warning::Strays(strays));
+    let idle = (!idle.is_empty()).then_some(Warning::Idle(idle));
+    Ok(strays.into_iter().chain(idle).collect())
+}
+
+/// Whether a listener with `protocol` heeds what follows its prefix. `None` if no listener would.
+fn is_heeded(rest: &str, protocol: SecurityProtocol) -> Option<bool> {
+    let is_for_mechanism = rest.split_once('.').is_some_and(|(mechanism, name)| {
+        let mut mechanisms = Mechanism::ALL.into_iter();
+        mechanisms.any(|it| it.name().to_ascii_lowercase() == mechanism)
+            && logins::of_mechanism().any(|it| it.name == name)
+    });
+    if tls::SETTINGS.iter().any(|it| it.name == rest) {
+        return Some(protocol.has_tls());
+    }
+    let is_for_logins = is_for_mechanism || logins::all_settings().any(|it| it.name == rest);
+    is_for_logins.then_some(protocol.has_sasl())
 }

@@ -407,3 +407,41 @@ fn the_sample_file_loads_without_a_warning() {
     let (_, warnings) = Config::load(Some("tuning/corelane.properties".as_ref()), &[]).unwrap();
     assert_eq!(warnings, []);
 }
+
+#[test]
+fn a_slip_in_the_setting_of_a_listener_stops_the_start() {
+    let listeners = "listeners=SSL://:1,SASL_SSL://:2\nsasl.enabled.mechanisms=SCRAM-SHA-256";
+    for (slip, meant) in [
+        ("ssl.client.auth=required", "ssl.ssl.client.auth"),
+        ("ssl.plain.ssl.client.auth=required", "ssl.ssl.client.auth"),
+        (
+            "sasl_ssl.SCRAM-SHA-256.connections.max.reauth.ms=1",
+            "sasl_ssl.connections.max.reauth.ms, or put a mechanism",
+        ),
+        (
+            "sasl_ssl.plain.sasl.enabled.mechanisms=PLAIN",
+            "sasl_ssl.sasl.enabled.mechanisms",
+        ),
+    ] {
+        let error = load(listeners, &[&format!("listener.name.{slip}")]).expect_err(slip);
+        let advice = format!("; write listener.name.{meant}");
+        assert!(error.contains(&advice), "{error}");
+    }
+    let right = "listener.name.sasl_ssl.scram-sha-256.connections.max.reauth.ms=1";
+    assert!(load(listeners, &[right]).unwrap().1.is_empty());
+}
+
+#[test]
+fn settings_of_tls_or_sasl_for_a_plaintext_listener_are_named() {
+    for setting in [
+        "ssl.client.auth=required",
+        "listener.name.plaintext.ssl.client.auth=required",
+        "listener.name.plaintext.sasl.enabled.mechanisms=PLAIN",
+    ] {
+        let (name, _) = setting.split_once('=').unwrap();
+        let expected = "ignoring settings of TLS or SASL for listeners whose protocol has none";
+        let (_, warnings) = load(setting, &[]).unwrap();
+        assert_eq!(warnings, [format!("{expected}: {name}")]);
+    }
+    assert!(load("ssl.client.auth=none", &[]).unwrap().1.is_empty());
+}
