@@ -121,6 +121,8 @@ impl CommandConfig {
     pub fn load(file: &Path) -> Result<Self, ConfigError> {
         let mut given = Given::default();
         given.add_file(file)?;
+        let is_for_connecting = |name: &str| name.starts_with("ssl.") || name.starts_with("sasl.");
+        foreign::refuse_placeholders(&given, is_for_connecting)?;
         let protocol = given.get(PROTOCOL).map(SecurityProtocol::parse);
         let protocol =
             (protocol.unwrap_or(Some(SecurityProtocol::Plaintext))).ok_or_else(|| {

@@ -112,6 +112,7 @@ pub const NOT_BUILT: &[&str] = &[
 pub fn review(given: &Given, known: &[&'static str]) -> Result<Vec<Warning>, ConfigError> {
     let (mut warnings, mut meaningless, mut not_built) = (Vec::new(), Vec::new(), Vec::new());
     let is_known = |name| known.contains(&name) || per_listener::setting_of(name).is_some();
+    refuse_placeholders(given, is_known)?;
     for (name, value, origin) in given.iter().filter(|(name, ..)| !is_known(name)) {
         let is_named = |it: &&str| per_listener::is_setting(name, it);
         if MEANINGLESS.iter().any(is_named) {
@@ -143,6 +144,23 @@ pub fn review(given: &Given, known: &[&'static str]) -> Result<Vec<Warning>, Con
     warnings.extend((!meaningless.is_empty()).then_some(Warning::Meaningless(meaningless)));
     warnings.extend((!not_built.is_empty()).then_some(Warning::NotBuilt(not_built)));
     Ok(warnings)
+}
+
+/// Kafka has its `config.providers` fill in `${provider:key}`. Taken as it is, that would be a password
+/// that anyone can guess.
+pub fn refuse_placeholders<'a>(
+    given: &'a Given,
+    is_used: impl Fn(&'a str) -> bool,
+) -> Result<(), ConfigError> {
+    let providers = given.get("config.providers").into_iter();
+    let providers = providers.flat_map(|list| list.split(','));
+    let starts = Vec::from_iter(providers.map(|it| format!("${{{}:", it.trim())));
+    let has_placeholder = |value: &str| starts.iter().any(|start| value.contains(start));
+    let found = (given.iter()).find(|&(name, value, _)| is_used(name) && has_placeholder(value));
+    found.map_or(Ok(()), |(name, ..)| {
+        let problem = "refers to one of config.providers, which Corelane lacks; write the value";
+        Err(given.bad_secret(name, problem))
+    })
 }
 
 /// Whether Kafka has this setting, of which no table here knows.

@@ -445,3 +445,20 @@ fn settings_of_tls_or_sasl_for_a_plaintext_listener_are_named() {
     }
     assert!(load("ssl.client.auth=none", &[]).unwrap().1.is_empty());
 }
+
+#[test]
+fn a_placeholder_of_a_config_provider_is_not_taken_for_a_password() {
+    let line = "sasl.jaas.config=PlainLoginModule required user_a=\"${env:PASSWORD}\";";
+    let providers = "config.providers=file, env";
+    let refusal = "sasl.jaas.config refers to one of config.providers";
+    let for_listener = format!("listener.name.plaintext.plain.{line}");
+    let error = load(providers, &[&for_listener]).unwrap_err();
+    assert!(error.contains(refusal), "{error}");
+    assert!(load("config.providers=file", &[&for_listener]).is_ok());
+    assert!(load(providers, &["metric.reporters=${env:REPORTERS}"]).is_ok());
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{providers}\n{line}")).unwrap();
+    let error = CommandConfig::load(file.path()).unwrap_err().to_string();
+    assert!(error.contains(refusal), "{error}");
+}
