@@ -39,6 +39,13 @@ impl Given {
 
         let mut warnings = Vec::new();
         for property in parsed {
+            // The following lines of a private key would be logged as unknown settings.
+            if breaks_off_pem(&format!("{} {}", property.key, property.value)) {
+                return Err(not_properties(format!(
+                    "the PEM text on line {} breaks off; end its lines with backslashes",
+                    property.line
+                )));
+            }
             let origin = Origin::File {
                 path: path.into(),
                 line: property.line,
@@ -141,4 +148,8 @@ impl Given {
             problem: problem.into(),
         }
     }
+}
+
+fn breaks_off_pem(line: &str) -> bool {
+    (line.rsplit_once("-----BEGIN ")).is_some_and(|(_, rest)| !rest.contains("-----END "))
 }

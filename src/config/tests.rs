@@ -462,3 +462,13 @@ fn a_placeholder_of_a_config_provider_is_not_taken_for_a_password() {
     let error = CommandConfig::load(file.path()).unwrap_err().to_string();
     assert!(error.contains(refusal), "{error}");
 }
+
+#[test]
+fn a_pasted_key_is_not_quoted_as_unknown_settings() {
+    let lines = ["-----BEGIN KEY-----", "hush", "hush", "-----END KEY-----"];
+    for start in ["ssl.keystore.key=", "ssl.keystore.key=\n", ""] {
+        let error = load(&format!("{start}{}", lines.join("\n")), &[]).unwrap_err();
+        assert!(error.contains("breaks off") && !error.contains("hush"));
+    }
+    assert!(load(&format!("ssl.keystore.key={}", lines.join("\\\n")), &[]).is_ok());
+}
