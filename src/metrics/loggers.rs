@@ -27,6 +27,9 @@ pub const MODULES: &[&str] = &[
     "corelane::storage",
 ];
 
+/// At their finer levels, these and `ureq_proto` log what they send and receive: passwords and tokens.
+const INDISCREET: [&str; 2] = ["rustls", "ureq"];
+
 static LEVELS: Mutex<BTreeMap<String, LevelFilter>> = Mutex::new(BTreeMap::new());
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
@@ -81,5 +84,18 @@ fn levels() -> MutexGuard<'static, BTreeMap<String, LevelFilter>> {
 
 fn targets(levels: &BTreeMap<String, LevelFilter>) -> Targets {
     let root = levels.get(ROOT).copied().unwrap_or(LevelFilter::INFO);
-    Targets::from_iter(levels.clone()).with_default(root)
+    let mut levels = levels.clone();
+    levels.retain(|logger, _| !INDISCREET.iter().any(|it| logger.starts_with(it)));
+    levels.extend(INDISCREET.map(|it| (it.into(), root.min(LevelFilter::INFO))));
+    Targets::from_iter(levels).with_default(root)
+}
+
+#[test]
+fn no_level_lets_a_library_log_its_traffic() {
+    let levels = [ROOT, "ureq_proto::util"].map(|it| (it.into(), LevelFilter::TRACE));
+    let targets = targets(&levels.into());
+    assert!(targets.would_enable("corelane::server", &tracing::Level::TRACE));
+    for library in ["ureq::run", "ureq_proto::util", "rustls::client::hs"] {
+        assert!(!targets.would_enable(library, &tracing::Level::DEBUG));
+    }
 }
