@@ -11,6 +11,7 @@ use std::time::Duration;
 use crate::client::Stream;
 use crate::config::Authorization;
 use crate::metadata::Users;
+use crate::metrics::{self, Counter};
 use crate::protocol::{
     ErrorCode, Request, RequestFrame, SaslAuthenticateRequest, SaslAuthenticateResponse,
     SaslHandshakeRequest, SaslHandshakeResponse, encode_response,
@@ -18,7 +19,7 @@ use crate::protocol::{
 use crate::runtime::net::Socket;
 use crate::runtime::time;
 use crate::security::tls::Tls;
-use crate::security::{Principal, sasl};
+use crate::security::{FailureLog, Principal, sasl};
 
 /// A node that is turned away without a word would dial again at once.
 const SILENT_REFUSAL_DELAY: Duration = Duration::from_secs(1);
@@ -27,6 +28,7 @@ pub struct Gate {
     pub tls: Option<Arc<Tls>>,
     pub logins: Option<sasl::Gate>,
     pub authorization: Authorization,
+    pub failures: FailureLog,
 }
 
 impl Gate {
@@ -39,8 +41,15 @@ impl Gate {
         };
         let stream = Stream::new(socket, silence_max);
         if let Some(logins) = &self.logins {
-            self.log_in(&stream, logins).await?;
+            let outcome = self.log_in(&stream, logins).await;
+            match outcome.as_ref().map_err(io::Error::kind) {
+                Ok(()) => metrics::add(Counter::Logins, 1),
+                Err(ErrorKind::InvalidData) => metrics::add(Counter::FailedLogins, 1),
+                Err(_) => {}
+            }
+            outcome?;
         } else if let Err(cause) = self.check_is_node(&certified) {
+            metrics::add(Counter::Refusals, 1);
             time::sleep(SILENT_REFUSAL_DELAY).await;
             return Err(refusal(cause));
         }

@@ -159,14 +159,9 @@ impl Links {
             Err(ErrorKind::TimedOut.into())
         };
         let entry = or(gate.admit(stream, TERMS.silence_max), give_up).await;
-        let logins = gate.logins.as_ref().filter(|_| entry.is_err());
         let Err(error) = self.serve(entry).await;
-        match (error.kind(), logins) {
-            (ErrorKind::InvalidData, Some(logins)) => logins.note_failure(from, &error),
-            (ErrorKind::InvalidData, None) => {
-                tracing::warn!("closed {from} on the controller listener: {error}");
-            }
-            _ => {}
+        if error.kind() == ErrorKind::InvalidData {
+            (gate.failures).warn(format_args!("closed {from} on the controller listener: {error}"));
         }
     }
 

@@ -6,6 +6,7 @@ pub mod audit;
 mod authorizer;
 #[cfg(test)]
 mod authorizer_tests;
+mod failures;
 #[cfg(feature = "microbenchmarks")]
 mod microbenchmarks;
 mod principal;
@@ -13,4 +14,5 @@ pub mod sasl;
 pub mod tls;
 
 pub use authorizer::{Authorizer, Caller, Forbidden, Operations, Resource};
+pub use failures::FailureLog;
 pub use principal::Principal;

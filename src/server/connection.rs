@@ -95,11 +95,10 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
             | End::Stopping
             | End::Replication
             | End::Excess
+            | End::Handshake(_)
+            | End::SlowHandshake
             | End::Login(_) => {
                 tracing::debug!("closed the connection from {peer}: {end}")
-            }
-            End::Handshake(_) | End::SlowHandshake => {
-                tracing::info!("closed the connection from {peer}: {end}")
             }
             End::Frame(_) | End::Send(_) | End::Hangup(_) => {
                 metrics::add(Counter::Hangups, 1);
@@ -194,15 +193,18 @@ impl Connection {
         let Some(tls) = self.broker.node.keyring.get(self.session.listener()) else {
             return Ok(());
         };
-        match Box::pin(time::timeout(patience, tls.accept(&self.socket))).await {
-            Some(Ok(principal)) => self.session.note_certificate(principal),
-            Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                return Err(End::Handshake(error));
+        let end = match Box::pin(time::timeout(patience, tls.accept(&self.socket))).await {
+            Some(Ok(principal)) => {
+                self.session.note_certificate(principal);
+                return Ok(());
             }
+            Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => End::Handshake(error),
             Some(Err(error)) => return Err(error.into()),
-            None => return Err(End::SlowHandshake),
-        }
-        Ok(())
+            None => End::SlowHandshake,
+        };
+        let peer = self.peer;
+        (tls.failures).warn(format_args!("closed the connection from {peer}: {end}"));
+        Err(end)
     }
 
     /// Never returns; it only cuts short a long poll that nobody should wait for.

@@ -22,8 +22,8 @@ use crate::metadata::Endpoint;
 use crate::quorum::{Gate, Network};
 use crate::runtime::net::{self, Acceptor};
 use crate::runtime::{self, Executor, time};
-use crate::security::sasl;
 use crate::security::tls::Keyring;
+use crate::security::{FailureLog, sasl};
 
 /// A killed process keeps its port until the kernel has torn down its rings.
 const BIND_PATIENCE: Duration = Duration::from_secs(3);
@@ -110,6 +110,7 @@ pub fn for_quorum(config: &Config, keyring: &Keyring) -> Result<Network, ServeEr
             tls: keyring.get(name).cloned(),
             logins: logins.transpose()?,
             authorization: config.authorization.clone(),
+            failures: FailureLog::default(),
         };
         Ok::<_, ServeError>((socket, gate))
     };

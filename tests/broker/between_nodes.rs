@@ -1,5 +1,7 @@
 //! Nodes prove themselves to each other, and nobody else can send what they send.
 
+use std::io::Read;
+
 use kafka_protocol::messages::ApiVersionsRequest;
 
 use crate::acls::AUTHORIZER;
@@ -7,7 +9,7 @@ use crate::support::cluster::Cluster;
 use crate::support::producer::NEW;
 use crate::support::tls::Authority;
 use crate::support::{Broker, Client, assert_mentions, frame, wait_until};
-use crate::{delay, failover};
+use crate::{delay, failover, service};
 
 const REPLICATE: i16 = 10_000;
 const DELIVER: i16 = 10_010;
@@ -28,6 +30,7 @@ fn secure(cluster: &Cluster, node: &mut Broker, id: i32, authority: &Authority, 
         "inter.broker.listener.name=PEERS".into(),
         AUTHORIZER.into(),
         "super.users=User:node;User:CN=node;User:ANONYMOUS".into(),
+        "http.listener=127.0.0.1:0".into(),
         "offsets.topic.num.partitions=1".into(),
         "transaction.state.log.num.partitions=1".into(),
     ];
@@ -85,6 +88,12 @@ fn expect_kept_out(cluster: &mut Cluster, mut node: Broker, setting: &str, cause
     assert!(!node.serves_clients());
 }
 
+/// What the first node has counted on its controller listener.
+fn counted(cluster: &mut Cluster, metric: &str) -> f64 {
+    let page = service::get(cluster.node(1), "/metrics");
+    service::sum(&page, metric, "shard=\"control\"")
+}
+
 /// Uses every kind of connection between nodes: each node leads a partition of `t`.
 fn exercise(cluster: &mut Cluster) {
     cluster.create("t", 3, 3, &["min.insync.replicas=3"]);
@@ -133,6 +142,15 @@ fn nodes_with_certificates_work_together_and_keep_others_out() {
         let node = secured_node(&cluster, 4, &authority, "SSL");
         expect_kept_out(&mut cluster, node, setting, cause);
     }
+    assert!(counted(&mut cluster, "authorization_refusals_total") > 0.0);
+
+    for _ in 0..60 {
+        let mut plaintext = Client::connect(cluster.controller_address(1));
+        plaintext.send(3, &ApiVersionsRequest::default());
+        drop(plaintext.stream.read_to_end(&mut Vec::new()));
+    }
+    assert!(counted(&mut cluster, "tls_refusals_total") >= 60.0);
+    assert!(cluster.node(1).log().matches("does not speak TLS").count() < 60);
 }
 
 #[test]
@@ -159,6 +177,8 @@ fn nodes_that_log_in_work_together_and_keep_others_out() {
     }
     let mut client = authority.connect(cluster.controller_address(1), None);
     client.call(3, &ApiVersionsRequest::default()).unwrap_err();
+    assert!(counted(&mut cluster, "failed_logins_total") > 0.0);
+    assert!(counted(&mut cluster, "logins_total") > 0.0);
 
     let mut fourth = secured_node(&cluster, 4, &authority, "SASL_SSL");
     fourth.start();

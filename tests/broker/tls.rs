@@ -175,6 +175,13 @@ fn a_handshake_that_is_none_or_never_ends_is_cut_off_and_harms_nobody() {
         &["BadRecordMac"],
     );
 
+    for _ in 0..60 {
+        let mut plaintext = Client::connect(&site.address());
+        plaintext.send(3, &ApiVersionsRequest::default());
+        is_closed(plaintext);
+    }
+    assert!(site.broker.log().matches("does not speak TLS").count() < 60);
+
     site.broker.set("connection.login.timeout.ms=100");
     site.broker.restart(Broker::stop);
     is_closed(Client::connect(&site.address()));

@@ -2,20 +2,18 @@
 
 use std::fmt::Display;
 use std::net::SocketAddr;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use super::bearer::Validator;
-use super::failures::Failures;
 use super::plain::Passwords;
 use super::scram_server::{Challenged, Expected, Verifier};
 use super::{Denial, KeysError, Step};
 use crate::config::{Logins, Mechanism, Offer, Proof, Secret};
 use crate::metadata::Users;
 use crate::metrics::{self, Counter};
+use crate::runtime;
 use crate::runtime::sync::Turns;
-use crate::runtime::{self, time};
-use crate::security::Principal;
+use crate::security::{FailureLog, Principal};
 use crate::types::Timestamp;
 
 /// Clients multiply a lifetime into nanoseconds.
@@ -32,7 +30,7 @@ pub struct Gate {
     pub failure_delay: Duration,
     listener: String,
     ways: Vec<Way>,
-    failures: Mutex<Failures>,
+    failures: FailureLog,
 }
 
 struct Way {
@@ -60,7 +58,7 @@ impl Gate {
             failure_delay: logins.failure_delay,
             listener: listener.into(),
             ways: (logins.offers.iter().map(Way::open)).collect::<Result<_, _>>()?,
-            failures: Mutex::default(),
+            failures: FailureLog::default(),
         })
     }
 
@@ -80,17 +78,8 @@ impl Gate {
     /// Counts a login that has failed, and logs it unless there have been too many.
     pub fn note_failure(&self, peer: SocketAddr, cause: &dyn Display) {
         metrics::add(Counter::FailedLogins, 1);
-        let failures = self.failures.lock();
-        let unlogged = failures
-            .expect("a panic ends the process")
-            .note(time::now());
-        let others = match unlogged {
-            None => return,
-            Some(0) => String::new(),
-            Some(count) => format!(" ({count} earlier failures were not logged)"),
-        };
         let listener = &self.listener;
-        tracing::warn!("{peer} failed to log in on {listener}: {cause}{others}");
+        (self.failures).warn(format_args!("{peer} failed to log in on {listener}: {cause}"));
     }
 
     /// For a front door that gets a password as it is. Any user of PLAIN or SCRAM on this listener

@@ -6,7 +6,6 @@
 
 mod bearer;
 mod client;
-mod failures;
 mod fetch;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;

@@ -27,7 +27,7 @@ use self::context::{Context, Ends};
 pub use self::keyring::{Keyring, KeyringError};
 use self::sources::Sources;
 pub(super) use self::sources::trusted_by_host;
-use super::Principal;
+use super::{FailureLog, Principal};
 use crate::config::{PrincipalRules, Stores, TlsConfig};
 use crate::metrics::{self, Counter};
 use crate::runtime::net::Socket;
@@ -54,6 +54,8 @@ pub enum TlsError {
 
 /// The TLS of one listener, which is also how a node dials that listener of others; or of a command.
 pub struct Tls {
+    /// For the handshakes that it accepts.
+    pub failures: FailureLog,
     given: TlsConfig,
     ends: Ends,
     principal_rules: PrincipalRules,
@@ -72,6 +74,7 @@ impl Tls {
     fn load(given: TlsConfig, ends: Ends) -> Result<Self, TlsError> {
         let sources = Sources::read(given.given());
         Ok(Self {
+            failures: FailureLog::default(),
             given,
             ends,
             principal_rules: sources.settings.principal_rules.clone(),

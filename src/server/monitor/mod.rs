@@ -74,7 +74,7 @@ impl Monitor {
                 let pages = Pages {
                     shared,
                     health,
-                    scraper: Scraper::new(&shards, directories),
+                    scraper: Scraper::new(&control, &shards, directories),
                 };
                 if let Some(listener) = listener {
                     runtime::spawn(http::serve(listener, async move |path| {

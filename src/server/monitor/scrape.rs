@@ -11,7 +11,7 @@ use super::Phase;
 use super::probe::Probe;
 use crate::broker::{Broker, Figures, Node};
 use crate::metrics::Kind::{Counter, Gauge, Histogram};
-use crate::metrics::{COUNTERS, Page};
+use crate::metrics::{self, COUNTERS, Counts, Page};
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::runtime::{Executor, time};
 use crate::storage;
@@ -19,6 +19,7 @@ use crate::storage;
 const QUORUM_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Scraper {
+    control: Probe<Counts>,
     shards: Vec<Probe<Figures>>,
     directories: Vec<PathBuf>,
 }
@@ -28,9 +29,10 @@ pub struct Scraper {
 type Shards = BTreeMap<usize, Figures>;
 
 impl Scraper {
-    pub fn new(shards: &[Executor], directories: Vec<PathBuf>) -> Self {
+    pub fn new(control: &Executor, shards: &[Executor], directories: Vec<PathBuf>) -> Self {
         let probe = |shard| Probe::new(shard, || Broker::current().figures());
         Self {
+            control: Probe::new(control, metrics::snapshot),
             shards: shards.iter().map(probe).collect(),
             directories,
         }
@@ -54,7 +56,9 @@ impl Scraper {
                 );
             add_state(&mut page, node);
             let leads = time::timeout(QUORUM_PATIENCE, node.quorum.is_leading());
-            let (leads, answers) = zip(leads, join_all(self.shards.iter().map(Probe::ask))).await;
+            let answers = join_all(self.shards.iter().map(Probe::ask));
+            let ((leads, control), answers) = zip(zip(leads, self.control.ask()), answers).await;
+            let control = control.filter(|_| node.config.role.controller_listener.is_some());
             page.family(Gauge, "quorum_leader", "1 if this node leads the quorum.")
                 .sample(&[], u8::from(leads == Some(true)));
             let mut up = page.family(Gauge, "shard_up", "1 if the shard answered this scrape.");
@@ -64,7 +68,7 @@ impl Scraper {
             let answers = answers.into_iter().enumerate();
             let shards = Shards::from_iter(answers.filter_map(|(at, answer)| Some((at, answer?))));
             add_requests(&mut page, &shards);
-            add_counters(&mut page, &shards);
+            add_counters(&mut page, &shards, control.as_ref());
             add_gauges(&mut page, &shards);
         }
         page.finish()
@@ -114,11 +118,16 @@ fn add_requests(page: &mut Page, shards: &Shards) {
     }
 }
 
-fn add_counters(page: &mut Page, shards: &Shards) {
+/// The control thread has the controller listener, and counts whom that lets in.
+fn add_counters(page: &mut Page, shards: &Shards, control: Option<&Counts>) {
+    use metrics::Counter::{FailedLogins, Logins, Refusals, TlsRefusals};
     for &(counter, name, help) in COUNTERS {
         let mut family = page.family(Counter, name, help);
         for (shard, figures) in shards {
             family.sample(&[("shard", shard)], figures.counts.total(counter));
+        }
+        if let (Some(counts), FailedLogins | Logins | Refusals | TlsRefusals) = (control, counter) {
+            family.sample(&[("shard", &"control")], counts.total(counter));
         }
     }
     let help = "How long each sync of the commit log or a segment took.";

@@ -1,20 +1,40 @@
 //! Keeps strangers from filling the log.
 
+use std::fmt;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use crate::runtime::time;
 
 const LINES_MAX: u32 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 
+/// One listener's failures of one kind. All threads share it.
 #[derive(Default)]
-pub struct Failures {
+pub struct FailureLog(Mutex<Failures>);
+
+#[derive(Default)]
+struct Failures {
     window_end: Option<Instant>,
     lines: u32,
     unlogged: u64,
 }
 
+impl FailureLog {
+    /// Logs `line`, unless there have been too many.
+    pub fn warn(&self, line: fmt::Arguments<'_>) {
+        let unlogged = (self.0.lock().expect("a panic ends the process")).note(time::now());
+        match unlogged {
+            None => {}
+            Some(0) => tracing::warn!("{line}"),
+            Some(count) => tracing::warn!("{line} ({count} earlier failures were not logged)"),
+        }
+    }
+}
+
 impl Failures {
     /// If this one may be logged: how many were not, since the last that was.
-    pub fn note(&mut self, now: Instant) -> Option<u64> {
+    fn note(&mut self, now: Instant) -> Option<u64> {
         if self.window_end.is_none_or(|end| end <= now) {
             (self.window_end, self.lines) = (Some(now + WINDOW), 0);
         }
