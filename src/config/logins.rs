@@ -32,8 +32,7 @@ settings! {
         mechanisms: Vec<Mechanism> = "sasl.enabled.mechanisms",
             default "", List(Parsed(Mechanism::parse, Mechanism::EXPECTED));
 
-        /// The largest request before a login. Up to the default, a stranger's request takes none
-        /// of the memory that clients share. Kafka's default is 524288.
+        /// The largest request before a login. Kafka's default is 524288.
         request_bytes_max: usize = "sasl.server.max.receive.size",
             default "65536", Whole(1, INT_MAX);
 

@@ -23,6 +23,8 @@ const PLAIN_RECORD_BYTES: usize = 16 * KIB;
 const SEALED_RECORD_BYTES_MAX: usize = PLAIN_RECORD_BYTES + 2 * KIB + 5;
 /// Bounds a message of the handshake, and so a chain of certificates.
 const HELD_BYTES_MAX: usize = 64 * KIB;
+/// The same for a client's, which any stranger can leave unfinished. A whole record fits.
+const HELD_FOR_CLIENT_BYTES_MAX: usize = 20 * KIB;
 const READ_BYTES_MAX: usize = 256 * KIB;
 /// Also the most that a peer which has stopped reading makes a session keep.
 const WRITE_BYTES_MAX: usize = 128 * KIB;
@@ -181,8 +183,12 @@ impl Session {
 
     /// Keeps what has arrived, for [`Self::shake_hands`].
     pub fn hold(&mut self, records: &[u8]) -> io::Result<()> {
-        if self.held.len() + records.len() > HELD_BYTES_MAX {
-            let cause = format!("a message of the handshake has over {HELD_BYTES_MAX} bytes");
+        self.hold_within(records, HELD_BYTES_MAX)
+    }
+
+    fn hold_within(&mut self, records: &[u8], bytes_max: usize) -> io::Result<()> {
+        if self.held.len() + records.len() > bytes_max {
+            let cause = format!("a message of the handshake has over {bytes_max} bytes");
             return Err(invalid(
                 self.failure.insert(rustls::Error::General(cause)).clone(),
             ));
@@ -351,7 +357,11 @@ impl Session {
             }
         }
         self.check()?;
-        self.hold(if self.is_closed_by_peer { &[] } else { records })?;
+        let bytes_max = match self.side {
+            Side::Client(_) => HELD_BYTES_MAX,
+            Side::Server(_) => HELD_FOR_CLIENT_BYTES_MAX,
+        };
+        self.hold_within(if self.is_closed_by_peer { &[] } else { records }, bytes_max)?;
         Ok(limit - room_bytes)
     }
 }

@@ -164,7 +164,7 @@ fn a_handshake_that_is_none_or_never_ends_is_cut_off_and_harms_nobody() {
     let mut endless = Client::connect(&site.address());
     drop(endless.stream.write_all(&records));
     is_closed(endless);
-    site.await_log("a message of the handshake has over 65536 bytes");
+    site.await_log("a message of the handshake has over 20480 bytes");
 
     let mut damaged = site.connect(None);
     assert_eq!(write(&mut damaged, "v").unwrap(), OK);

@@ -11,9 +11,12 @@ use super::verdict::split_header;
 use super::{Admission, Denial};
 use crate::config::{ScramHash, Secret};
 use crate::metadata::{Credential, Hidden, Users};
+use crate::types::KIB;
 
 /// The challenge repeats it, and must not fill the socket of a stranger who does not read.
 const NONCE_BYTES_MAX: usize = 512;
+/// It is kept until the proof comes, outside any budget. The longest name fits, with every byte escaped.
+const FIRST_MESSAGE_BYTES_MAX: usize = 4 * KIB;
 
 /// Checks the users of the metadata, and those of the settings whom the metadata does not have.
 pub struct Verifier {
@@ -60,7 +63,7 @@ impl Verifier {
         let (header, acts_as, first) = split_header(message).ok_or(Denial::Malformed)?;
         let [name, nonce] = scram::attributes(first, ["n=", "r="]).ok_or(Denial::Malformed)?;
         let name = scram::unescape(name).ok_or(Denial::Malformed)?;
-        if !(1..=NONCE_BYTES_MAX).contains(&nonce.len()) {
+        if !(1..=NONCE_BYTES_MAX).contains(&nonce.len()) || message.len() > FIRST_MESSAGE_BYTES_MAX {
             return Err(Denial::Malformed);
         } else if acts_as.is_some_and(|other| other != name) {
             return Err(Denial::OtherName);

@@ -257,6 +257,16 @@ fn an_unknown_user_gets_the_same_salt_from_every_broker_and_fails_like_a_wrong_p
 }
 
 #[test]
+fn a_first_message_has_room_for_the_longest_name_and_little_more() {
+    let name = ",".repeat(crate::config::USER_NAME_BYTES_MAX);
+    let (gate, users) = (password_gate(), users_with(&name, "a"));
+    assert!(log_in(&gate, &by_scram(Sha512, &name, "a"), &users).is_ok());
+    let padded = format!("n,,n=first,r=x,x={}", "x".repeat(5000));
+    let step = first_step(&gate, "SCRAM-SHA-512", &padded, &users);
+    assert_eq!(step, Err(Denial::Malformed));
+}
+
+#[test]
 fn a_proof_is_good_for_one_challenge_and_the_client_checks_the_server() {
     let (gate, users) = (password_gate(), users_with("sam", "a"));
     let mut login = by_scram(Sha512, "sam", "a").login();
