@@ -84,8 +84,8 @@ impl KeySource {
         signed: &str,
         signature: &[u8],
     ) -> Result<(), &'static str> {
-        if rsa_parameters(algorithm).is_none() && !matches!(algorithm, "ES256" | "ES384") {
-            return Err("is not signed by RS256 to RS512, PS256 to PS512, ES256 or ES384");
+        if rsa_parameters(algorithm).is_none() && !matches!(algorithm, "ES256" | "ES384" | "EdDSA") {
+            return Err("is not signed by RS256 to RS512, PS256 to PS512, ES256, ES384 or EdDSA");
         }
         let keys = self.keys.read().expect("a panic ends the process");
         let is_named = |key: &&Key| key_id.is_none() || key.id.as_deref() == key_id;
@@ -151,7 +151,7 @@ impl Refresher {
         *self.keys.write().expect("a panic ends the process") = keys;
         match is_empty {
             true => Err(error(
-                "it has no RSA, P-256 or P-384 key for signatures".into(),
+                "it has no RSA, P-256, P-384 or Ed25519 key for signatures".into(),
             )),
             false => Ok(()),
         }
@@ -182,6 +182,10 @@ impl Key {
             }),
             ("EC", Some("P-256")) => point("ES256", &signature::ECDSA_P256_SHA256_FIXED)?,
             ("EC", Some("P-384")) => point("ES384", &signature::ECDSA_P384_SHA384_FIXED)?,
+            ("OKP", Some("Ed25519")) => Material::Curve(
+                "EdDSA",
+                UnparsedPublicKey::new(&signature::ED25519, bytes("x")?),
+            ),
             _ => return None,
         };
         let operations = key["key_ops"].as_array();

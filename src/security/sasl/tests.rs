@@ -15,7 +15,7 @@ use super::client::LoginError;
 use super::scram::{self, Keys};
 use super::{Admission, Denial, Gate, Identity, Step};
 use crate::config::ScramHash::{Sha256, Sha512};
-use crate::config::{Account, Config, Credentials, ScramHash, Secret, TokenSource};
+use crate::config::{Account, Config, Credentials, Mechanism, ScramHash, Secret, TokenSource};
 use crate::metadata::{Hidden, Image, Record, User, Users};
 use crate::runtime::Executor;
 use crate::types::Timestamp;
@@ -396,6 +396,23 @@ fn unknown_keys_do_not_flood_the_issuer_and_a_token_is_fetched_once() {
     }
     assert_eq!((keys.count(), tokens.count()), (1, 1));
     assert!(tokens.requests.lock().unwrap()[0].contains("Basic aWQ6d29yZA=="));
+}
+
+#[test]
+fn a_token_in_a_file_is_read_at_each_login() {
+    let (issuer, folder) = (Issuer::new("1"), tempfile::tempdir().unwrap());
+    let (_site, url) = Site::start(200, issuer.keys());
+    let (gate, path) = (token_gate(&url, &[]), folder.path().join("token"));
+    let url = format!("file://{}", path.display());
+    let setting = |name: &str| name.ends_with("token.endpoint.url").then_some(&*url);
+    let identity = Identity::new(Credentials::read(Mechanism::OAuthBearer, setting).unwrap());
+    let missing = identity.login().answer(b"");
+    assert!(matches!(missing, Err(LoginError::NoToken { .. })));
+    for name in ["ann", "bob"] {
+        let token = issuer.token(json!({}), json!({"sub": name}));
+        std::fs::write(&path, token + "\n").unwrap();
+        assert_eq!(log_in(&gate, &identity, &Users::default()).unwrap(), name);
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.brokers import HOST
 
 NAME, AUDIENCE, CLIENT_SECRET = "the-issuer", "the-brokers", "secret"
-ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384")
+ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA")
 # The name of each algorithm's curve, and the bytes in a coordinate.
 CURVES = {"ES256": ("P-256", 32), "ES384": ("P-384", 48)}
 LIFETIME_S = 3600
@@ -23,7 +23,7 @@ class Issuer:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        keys = [self._make_rsa_key(), *map(self._make_curve_key, CURVES)]
+        keys = [self._make_rsa_key(), self._make_edwards_key(), *map(self._make_curve_key, CURVES)]
         issuer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -57,10 +57,15 @@ class Issuer:
         self._server.server_close()
 
     def token(self, user: str, algorithm: str = "RS256", **changes: object) -> str:
-        key, now = algorithm if algorithm in CURVES else "RSA", int(time.time())
+        key, now = "RSA" if algorithm[0] in "RP" else algorithm, int(time.time())
         claims = {"sub": user, "iss": NAME, "aud": AUDIENCE, "iat": now, "exp": now + LIFETIME_S}
         parts = [{"alg": algorithm, "kid": key}, claims | changes]
         signed = ".".join(_encode(json.dumps(part).encode()) for part in parts)
+        if algorithm == "EdDSA":
+            message = self._directory / "message"
+            message.write_text(signed)
+            files = ("-inkey", str(self._directory / key), "-in", str(message))
+            return f"{signed}.{_encode(_openssl('pkeyutl', '-sign', '-rawin', *files))}"
         options = [f"-sha{algorithm[2:]}", "-sign", str(self._directory / key)]
         if algorithm.startswith("PS"):
             options += ["-sigopt", "rsa_padding_mode:pss", "-sigopt", "rsa_pss_saltlen:digest"]
@@ -74,6 +79,12 @@ class Issuer:
         _openssl("genrsa", "-out", path, "2048")
         modulus = _openssl("rsa", "-in", path, "-noout", "-modulus").decode().partition("=")[2]
         return {"kty": "RSA", "kid": "RSA", "n": _encode(bytes.fromhex(modulus)), "e": "AQAB"}
+
+    def _make_edwards_key(self) -> dict[str, str]:
+        path = str(self._directory / "EdDSA")
+        _openssl("genpkey", "-algorithm", "Ed25519", "-out", path)
+        point = _openssl("pkey", "-in", path, "-pubout", "-outform", "DER")[-32:]
+        return {"kty": "OKP", "kid": "EdDSA", "crv": "Ed25519", "x": _encode(point)}
 
     def _make_curve_key(self, algorithm: str) -> dict[str, str]:
         (curve, size), path = CURVES[algorithm], str(self._directory / algorithm)
