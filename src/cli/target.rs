@@ -12,7 +12,7 @@ type Outcome = Result<(), Box<dyn Error>>;
 
 #[derive(Debug, clap::Args)]
 pub struct Target {
-    /// The broker to talk to, for commands that need one [default: 127.0.0.1:9092]
+    /// The broker to talk to, or several with commas to try in turn [default: 127.0.0.1:9092]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     bootstrap_server: Option<String>,
     /// How to connect and log in, as a properties file of Kafka's Java clients
@@ -27,7 +27,7 @@ impl Target {
         if !config.ignored.is_empty() {
             eprintln!("note: --command-config ignores {:?}", config.ignored);
         }
-        let address = (self.bootstrap_server).or(config.bootstrap_servers.first().cloned());
+        let address = (self.bootstrap_server).or(config.bootstrap_servers.clone());
         let bootstrap = Bootstrap {
             address: address.unwrap_or(DEFAULT_SERVER.into()),
             dialer: Dialer::for_command(config)?,

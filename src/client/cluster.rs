@@ -22,6 +22,7 @@ const AUTO_CREATION_TIME_MAX: Duration = Duration::from_secs(5);
 /// The broker to ask first, and how to connect to it and to the others.
 #[derive(Clone)]
 pub struct Bootstrap {
+    /// Or several with commas, as for Kafka's clients, of which the first that answers is used.
     pub address: String,
     pub dialer: Dialer,
 }
@@ -56,10 +57,22 @@ pub struct NewTopic {
 impl Client {
     /// `timeout` limits each wait for a broker, and how long an attempt is repeated.
     pub fn connect(bootstrap: &Bootstrap, timeout: Duration) -> Result<Self, ClientError> {
-        let Bootstrap { address, dialer } = bootstrap.clone();
-        let connection = Connection::open(&address, &dialer, timeout)?;
+        let open = |listed: &str| {
+            // Kafka's clients pass over a listener's name in front.
+            let address = listed.split_once("://").map_or(listed, |(_, rest)| rest);
+            let connection = Connection::open(address.trim(), &bootstrap.dialer, timeout)?;
+            Ok((address.trim().to_owned(), connection))
+        };
+        let mut listed = bootstrap.address.split_terminator(',');
+        let mut opened = open(listed.next().unwrap_or_default());
+        while let Err(ClientError::Connect { .. } | ClientError::Exchange { .. }) = opened
+            && let Some(next) = listed.next()
+        {
+            opened = open(next);
+        }
+        let (address, connection) = opened?;
         Ok(Self {
-            dialer,
+            dialer: bootstrap.dialer.clone(),
             informants: [address.clone()].into(),
             timeout,
             connections: BTreeMap::from([(address, connection)]),

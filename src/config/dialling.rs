@@ -51,7 +51,7 @@ pub struct Route {
 /// A properties file of Kafka's clients, as far as it says how to connect.
 #[derive(Debug, Default)]
 pub struct CommandConfig {
-    pub bootstrap_servers: Vec<String>,
+    pub bootstrap_servers: Option<String>,
     pub tls: Option<TlsConfig>,
     pub credentials: Option<Credentials>,
     /// The names in the file that have no effect.
@@ -128,10 +128,9 @@ impl CommandConfig {
             (protocol.unwrap_or(Some(SecurityProtocol::Plaintext))).ok_or_else(|| {
                 given.bad_value(PROTOCOL, format!("must be {}", SecurityProtocol::EXPECTED))
             })?;
-        let servers = given.get(BOOTSTRAP_SERVERS).into_iter();
-        let servers = servers.flat_map(|list| list.split(',')).map(str::trim);
+        let servers = given.get(BOOTSTRAP_SERVERS).filter(|it| !it.is_empty());
         let mut this = Self {
-            bootstrap_servers: (servers.filter(|it| !it.is_empty()).map(String::from)).collect(),
+            bootstrap_servers: servers.map(String::from),
             ..Self::default()
         };
         let mut used = vec![PROTOCOL, BOOTSTRAP_SERVERS];

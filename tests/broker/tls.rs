@@ -1,6 +1,7 @@
 //! Listeners with TLS: their records, their clients' certificates, and the renewal of their own.
 
 use std::io::{ErrorKind, Read, Write};
+use std::net::TcpListener;
 use std::path::Path;
 
 use kafka_protocol::ResponseError::{InvalidRequest, TopicAuthorizationFailed};
@@ -11,7 +12,7 @@ use crate::commands::{ask, complaint, run};
 use crate::settings::{self, BROKER, DELETE, SET};
 use crate::support::batches::{self, batch};
 use crate::support::tls::{Authority, TlsClient};
-use crate::support::{Broker, Client, KIB, OK, assert_mentions, requests, wait_until};
+use crate::support::{Broker, Client, KIB, OK, assert_mentions, corelane, requests, wait_until};
 
 const LOOPBACK: &[&str] = &["127.0.0.1"];
 
@@ -345,6 +346,14 @@ fn commands_connect_as_a_file_of_kafkas_clients_says() {
     ask(broker, &format!("bench {secure} consume --topic b"));
     let older = option("ssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256");
     assert_mentions(&ask(broker, &format!("topic list {older}")), &["b\n"]);
+
+    let hanging_up = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (first, second) = (hanging_up.local_addr().unwrap(), broker.address());
+    std::thread::spawn(move || drop(hanging_up.accept()));
+    let listed = option(&format!("bootstrap.servers={first}, SSL://{second}"));
+    let mut command = corelane();
+    let output = command.args(["topic", "list"]).args(listed.split(' ')).output();
+    assert_mentions(&String::from_utf8_lossy(&output.unwrap().stdout), &["b\n"]);
 
     let stranger = Authority::new();
     for (more, cause) in [
