@@ -24,6 +24,10 @@ fn on_client_error(error: &ClientError) -> Option<&'static str> {
             "check that this is a plaintext Kafka listener, or else give its security.protocol in \
              --command-config FILE, and see the broker's log"
         }
+        ClientError::Exchange {
+            cause: Failure::Tls,
+            ..
+        } => "give --command-config a file with security.protocol=SSL or SASL_SSL",
         ClientError::Tls { .. } | ClientError::Login { .. } => {
             "check the file that --command-config names, and see the broker's log"
         }

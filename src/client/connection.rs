@@ -225,7 +225,11 @@ impl Receiver {
         let claimed = u32::from_be_bytes(prefix);
         let length = claimed as usize;
         if length > RESPONSE_BYTES_MAX {
-            return Err(Failure::Length(claimed));
+            return Err(match claimed.to_be_bytes() {
+                // The start of an alert.
+                [0x15, 0x03, ..] => Failure::Tls,
+                _ => Failure::Length(claimed),
+            });
         }
         let mut buffer = std::mem::take(&mut self.buffer)
             .try_into_mut()

@@ -88,6 +88,8 @@ pub enum Failure {
     Socket(#[from] io::Error),
     #[error("the answer claims to be {0} bytes long; is this a plaintext Kafka listener?")]
     Length(u32),
+    #[error("the listener speaks TLS")]
+    Tls,
     #[error("the answer is to request {received}, not {expected}")]
     Correlation { expected: i32, received: i32 },
     #[error("the answer is malformed: {0}")]

@@ -364,7 +364,7 @@ fn commands_connect_as_a_file_of_kafkas_clients_says() {
             "ssl.ca.location=/ca",
             "line 4: ssl.ca.location is not among",
         ),
-        ("security.protocol=PLAINTEXT", "plaintext Kafka listener"),
+        ("security.protocol=PLAINTEXT", "speaks TLS\nhint: give"),
         ("security.protocol=SASL_SSL", "sasl.mechanism must be"),
     ] {
         let output = run(broker, &format!("topic list {}", option(more)), b"");
