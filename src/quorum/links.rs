@@ -161,7 +161,9 @@ impl Links {
         let entry = or(gate.admit(stream, TERMS.silence_max), give_up).await;
         let Err(error) = self.serve(entry).await;
         if error.kind() == ErrorKind::InvalidData {
-            (gate.failures).warn(format_args!("closed {from} on the controller listener: {error}"));
+            (gate.failures).warn(format_args!(
+                "closed {from} on the controller listener: {error}"
+            ));
         }
     }
 

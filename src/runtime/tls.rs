@@ -361,7 +361,10 @@ impl Session {
             Side::Client(_) => HELD_BYTES_MAX,
             Side::Server(_) => HELD_FOR_CLIENT_BYTES_MAX,
         };
-        self.hold_within(if self.is_closed_by_peer { &[] } else { records }, bytes_max)?;
+        self.hold_within(
+            if self.is_closed_by_peer { &[] } else { records },
+            bytes_max,
+        )?;
         Ok(limit - room_bytes)
     }
 }

@@ -352,7 +352,10 @@ fn commands_connect_as_a_file_of_kafkas_clients_says() {
     std::thread::spawn(move || drop(hanging_up.accept()));
     let listed = option(&format!("bootstrap.servers={first}, SSL://{second}"));
     let mut command = corelane();
-    let output = command.args(["topic", "list"]).args(listed.split(' ')).output();
+    let output = command
+        .args(["topic", "list"])
+        .args(listed.split(' '))
+        .output();
     assert_mentions(&String::from_utf8_lossy(&output.unwrap().stdout), &["b\n"]);
 
     let stranger = Authority::new();

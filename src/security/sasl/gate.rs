@@ -79,7 +79,9 @@ impl Gate {
     pub fn note_failure(&self, peer: SocketAddr, cause: &dyn Display) {
         metrics::add(Counter::FailedLogins, 1);
         let listener = &self.listener;
-        (self.failures).warn(format_args!("{peer} failed to log in on {listener}: {cause}"));
+        (self.failures).warn(format_args!(
+            "{peer} failed to log in on {listener}: {cause}"
+        ));
     }
 
     /// For a front door that gets a password as it is. Any user of PLAIN or SCRAM on this listener

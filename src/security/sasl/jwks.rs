@@ -84,7 +84,8 @@ impl KeySource {
         signed: &str,
         signature: &[u8],
     ) -> Result<(), &'static str> {
-        if rsa_parameters(algorithm).is_none() && !matches!(algorithm, "ES256" | "ES384" | "EdDSA") {
+        if rsa_parameters(algorithm).is_none() && !matches!(algorithm, "ES256" | "ES384" | "EdDSA")
+        {
             return Err("is not signed by RS256 to RS512, PS256 to PS512, ES256, ES384 or EdDSA");
         }
         let keys = self.keys.read().expect("a panic ends the process");

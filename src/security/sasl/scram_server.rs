@@ -63,7 +63,8 @@ impl Verifier {
         let (header, acts_as, first) = split_header(message).ok_or(Denial::Malformed)?;
         let [name, nonce] = scram::attributes(first, ["n=", "r="]).ok_or(Denial::Malformed)?;
         let name = scram::unescape(name).ok_or(Denial::Malformed)?;
-        if !(1..=NONCE_BYTES_MAX).contains(&nonce.len()) || message.len() > FIRST_MESSAGE_BYTES_MAX {
+        if !(1..=NONCE_BYTES_MAX).contains(&nonce.len()) || message.len() > FIRST_MESSAGE_BYTES_MAX
+        {
             return Err(Denial::Malformed);
         } else if acts_as.is_some_and(|other| other != name) {
             return Err(Denial::OtherName);
