@@ -72,7 +72,7 @@ fn io_uring_blocked_as_in_a_container() {
 }
 
 #[test]
-fn a_bad_value_or_a_tls_listener_stops_the_start_before_anything_is_written() {
+fn a_bad_value_or_half_of_tls_stops_the_start_before_anything_is_written() {
     let cases = [
         (
             "num.partitions=many",
@@ -80,7 +80,7 @@ fn a_bad_value_or_a_tls_listener_stops_the_start_before_anything_is_written() {
         ),
         (
             "listeners=SSL://127.0.0.1:0",
-            ["listeners", "SSL", "PLAINTEXT"],
+            ["listener SSL", "TLS", "ssl.keystore.location"],
         ),
         (
             "ssl.keystore.location=keys",
