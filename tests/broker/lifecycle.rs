@@ -83,8 +83,8 @@ fn a_bad_value_or_half_of_tls_stops_the_start_before_anything_is_written() {
             ["listener SSL", "TLS", "ssl.keystore.location"],
         ),
         (
-            "ssl.keystore.location=keys",
-            ["ssl.keystore.location", "TLS", "remove"],
+            "ssl.engine.factory.class=Own",
+            ["ssl.engine.factory.class", "TLS", "remove"],
         ),
     ];
     for (setting, phrases) in cases {
