@@ -283,7 +283,7 @@ fn a_topic_has_only_so_many_views() {
         configs: settings
             .map(|(name, it)| (name.into(), Some(it.into())))
             .into(),
-        ..NewTopic::named(&number.to_string())
+        ..NewTopic::named(number.to_string())
     };
     let mut codes = cluster.create(&Vec::from_iter((0..=VIEWS_PER_SOURCE_MAX).map(view)));
     assert_eq!(codes.pop(), Some(ErrorCode::INVALID_CONFIG));
