@@ -51,7 +51,7 @@ pub struct Route {
 /// A properties file of Kafka's clients, as far as it says how to connect.
 #[derive(Debug, Default)]
 pub struct CommandConfig {
-    pub bootstrap_servers: Vec<String>,
+    pub bootstrap_servers: Option<String>,
     pub tls: Option<TlsConfig>,
     pub credentials: Option<Credentials>,
     /// The names in the file that have no effect.
@@ -72,8 +72,8 @@ impl Transport {
             .filter(|_| !role.is_alone()));
         let protocol_of = |listener| node.protocol_of(listener).unwrap_or_default();
         let names = listeners.iter().map(|it| &it.name).chain(for_quorum);
-        let all = Vec::from_iter(names.clone().map(String::as_str));
-        warnings.extend(per_listener::warn_of_strays(given, &all));
+        let all = Vec::from_iter(names.clone().map(|it| (it.as_str(), protocol_of(it))));
+        warnings.extend(per_listener::review(given, &all)?);
         let tls = names.filter(|name| protocol_of(name).has_tls());
         let tls = tls.map(|name| TlsConfig::read(given, name, protocol_of(name), warnings));
 
@@ -121,15 +121,16 @@ impl CommandConfig {
     pub fn load(file: &Path) -> Result<Self, ConfigError> {
         let mut given = Given::default();
         given.add_file(file)?;
+        let is_for_connecting = |name: &str| name.starts_with("ssl.") || name.starts_with("sasl.");
+        foreign::refuse_placeholders(&given, is_for_connecting)?;
         let protocol = given.get(PROTOCOL).map(SecurityProtocol::parse);
         let protocol =
             (protocol.unwrap_or(Some(SecurityProtocol::Plaintext))).ok_or_else(|| {
                 given.bad_value(PROTOCOL, format!("must be {}", SecurityProtocol::EXPECTED))
             })?;
-        let servers = given.get(BOOTSTRAP_SERVERS).into_iter();
-        let servers = servers.flat_map(|list| list.split(',')).map(str::trim);
+        let servers = given.get(BOOTSTRAP_SERVERS).filter(|it| !it.is_empty());
         let mut this = Self {
-            bootstrap_servers: (servers.filter(|it| !it.is_empty()).map(String::from)).collect(),
+            bootstrap_servers: servers.map(String::from),
             ..Self::default()
         };
         let mut used = vec![PROTOCOL, BOOTSTRAP_SERVERS];

@@ -32,8 +32,7 @@ settings! {
         mechanisms: Vec<Mechanism> = "sasl.enabled.mechanisms",
             default "", List(Parsed(Mechanism::parse, Mechanism::EXPECTED));
 
-        /// The largest request before a login. Up to the default, a stranger's request takes none
-        /// of the memory that clients share. Kafka's default is 524288.
+        /// The largest request before a login. Kafka's default is 524288.
         request_bytes_max: usize = "sasl.server.max.receive.size",
             default "65536", Whole(1, INT_MAX);
 
@@ -146,6 +145,11 @@ pub enum Proof {
 
 pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS.iter().chain(TOKEN_SETTINGS).chain(OTHER_SETTINGS)
+}
+
+/// Those that one mechanism can have for itself.
+pub(super) fn of_mechanism() -> impl Iterator<Item = &'static Setting> {
+    all_settings().skip_while(|it| it.name != "connections.max.reauth.ms")
 }
 
 /// By the name of each of `listeners` that uses SASL.

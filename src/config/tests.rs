@@ -407,3 +407,68 @@ fn the_sample_file_loads_without_a_warning() {
     let (_, warnings) = Config::load(Some("tuning/corelane.properties".as_ref()), &[]).unwrap();
     assert_eq!(warnings, []);
 }
+
+#[test]
+fn a_slip_in_the_setting_of_a_listener_stops_the_start() {
+    let listeners = "listeners=SSL://:1,SASL_SSL://:2\nsasl.enabled.mechanisms=SCRAM-SHA-256";
+    for (slip, meant) in [
+        ("ssl.client.auth=required", "ssl.ssl.client.auth"),
+        ("ssl.plain.ssl.client.auth=required", "ssl.ssl.client.auth"),
+        (
+            "sasl_ssl.SCRAM-SHA-256.connections.max.reauth.ms=1",
+            "sasl_ssl.connections.max.reauth.ms, or put a mechanism",
+        ),
+        (
+            "sasl_ssl.plain.sasl.enabled.mechanisms=PLAIN",
+            "sasl_ssl.sasl.enabled.mechanisms",
+        ),
+    ] {
+        let error = load(listeners, &[&format!("listener.name.{slip}")]).expect_err(slip);
+        let advice = format!("; write listener.name.{meant}");
+        assert!(error.contains(&advice), "{error}");
+    }
+    let right = "listener.name.sasl_ssl.scram-sha-256.connections.max.reauth.ms=1";
+    assert!(load(listeners, &[right]).unwrap().1.is_empty());
+}
+
+#[test]
+fn settings_of_tls_or_sasl_for_a_plaintext_listener_are_named() {
+    for setting in [
+        "ssl.client.auth=required",
+        "listener.name.plaintext.ssl.client.auth=required",
+        "listener.name.plaintext.sasl.enabled.mechanisms=PLAIN",
+    ] {
+        let (name, _) = setting.split_once('=').unwrap();
+        let expected = "ignoring settings of TLS or SASL for listeners whose protocol has none";
+        let (_, warnings) = load(setting, &[]).unwrap();
+        assert_eq!(warnings, [format!("{expected}: {name}")]);
+    }
+    assert!(load("ssl.client.auth=none", &[]).unwrap().1.is_empty());
+}
+
+#[test]
+fn a_placeholder_of_a_config_provider_is_not_taken_for_a_password() {
+    let line = "sasl.jaas.config=PlainLoginModule required user_a=\"${env:PASSWORD}\";";
+    let providers = "config.providers=file, env";
+    let refusal = "sasl.jaas.config refers to one of config.providers";
+    let for_listener = format!("listener.name.plaintext.plain.{line}");
+    let error = load(providers, &[&for_listener]).unwrap_err();
+    assert!(error.contains(refusal), "{error}");
+    assert!(load("config.providers=file", &[&for_listener]).is_ok());
+    assert!(load(providers, &["metric.reporters=${env:REPORTERS}"]).is_ok());
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{providers}\n{line}")).unwrap();
+    let error = CommandConfig::load(file.path()).unwrap_err().to_string();
+    assert!(error.contains(refusal), "{error}");
+}
+
+#[test]
+fn a_pasted_key_is_not_quoted_as_unknown_settings() {
+    let lines = ["-----BEGIN KEY-----", "hush", "hush", "-----END KEY-----"];
+    for start in ["ssl.keystore.key=", "ssl.keystore.key=\n", ""] {
+        let error = load(&format!("{start}{}", lines.join("\n")), &[]).unwrap_err();
+        assert!(error.contains("breaks off") && !error.contains("hush"));
+    }
+    assert!(load(&format!("ssl.keystore.key={}", lines.join("\\\n")), &[]).is_ok());
+}

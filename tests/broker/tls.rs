@@ -1,6 +1,7 @@
 //! Listeners with TLS: their records, their clients' certificates, and the renewal of their own.
 
 use std::io::{ErrorKind, Read, Write};
+use std::net::TcpListener;
 use std::path::Path;
 
 use kafka_protocol::ResponseError::{InvalidRequest, TopicAuthorizationFailed};
@@ -11,7 +12,7 @@ use crate::commands::{ask, complaint, run};
 use crate::settings::{self, BROKER, DELETE, SET};
 use crate::support::batches::{self, batch};
 use crate::support::tls::{Authority, TlsClient};
-use crate::support::{Broker, Client, KIB, OK, assert_mentions, requests, wait_until};
+use crate::support::{Broker, Client, KIB, OK, assert_mentions, corelane, requests, wait_until};
 
 const LOOPBACK: &[&str] = &["127.0.0.1"];
 
@@ -164,7 +165,7 @@ fn a_handshake_that_is_none_or_never_ends_is_cut_off_and_harms_nobody() {
     let mut endless = Client::connect(&site.address());
     drop(endless.stream.write_all(&records));
     is_closed(endless);
-    site.await_log("a message of the handshake has over 65536 bytes");
+    site.await_log("a message of the handshake has over 20480 bytes");
 
     let mut damaged = site.connect(None);
     assert_eq!(write(&mut damaged, "v").unwrap(), OK);
@@ -174,6 +175,13 @@ fn a_handshake_that_is_none_or_never_ends_is_cut_off_and_harms_nobody() {
         &damaged.0.read(&mut [0]).unwrap_err().to_string(),
         &["BadRecordMac"],
     );
+
+    for _ in 0..60 {
+        let mut plaintext = Client::connect(&site.address());
+        plaintext.send(3, &ApiVersionsRequest::default());
+        is_closed(plaintext);
+    }
+    assert!(site.broker.log().matches("does not speak TLS").count() < 60);
 
     site.broker.set("connection.login.timeout.ms=100");
     site.broker.restart(Broker::stop);
@@ -339,6 +347,17 @@ fn commands_connect_as_a_file_of_kafkas_clients_says() {
     let older = option("ssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256");
     assert_mentions(&ask(broker, &format!("topic list {older}")), &["b\n"]);
 
+    let hanging_up = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (first, second) = (hanging_up.local_addr().unwrap(), broker.address());
+    std::thread::spawn(move || drop(hanging_up.accept()));
+    let listed = option(&format!("bootstrap.servers={first}, SSL://{second}"));
+    let mut command = corelane();
+    let output = command
+        .args(["topic", "list"])
+        .args(listed.split(' '))
+        .output();
+    assert_mentions(&String::from_utf8_lossy(&output.unwrap().stdout), &["b\n"]);
+
     let stranger = Authority::new();
     for (more, cause) in [
         (&*stranger.settings("ann", &[])[1], "TLS with 127.0.0.1"),
@@ -348,7 +367,7 @@ fn commands_connect_as_a_file_of_kafkas_clients_says() {
             "ssl.ca.location=/ca",
             "line 4: ssl.ca.location is not among",
         ),
-        ("security.protocol=PLAINTEXT", "plaintext Kafka listener"),
+        ("security.protocol=PLAINTEXT", "speaks TLS\nhint: give"),
         ("security.protocol=SASL_SSL", "sasl.mechanism must be"),
     ] {
         let output = run(broker, &format!("topic list {}", option(more)), b"");
