@@ -272,7 +272,7 @@ impl Connection<'_> {
             Some(Err(error)) => return Err(error.into()),
             None => End::SlowHandshake,
         };
-        let peer = self.peer;
+        let peer = self.origin.peer;
         (tls.failures).warn(format_args!("closed the connection from {peer}: {end}"));
         Err(end)
     }
