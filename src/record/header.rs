@@ -69,10 +69,13 @@ impl<'a> BatchHeader<'a> {
         i32::from_be_bytes(self.field(LAST_OFFSET_DELTA_AT))
     }
 
-    /// Saturates, since the header may be damaged.
+    /// Saturates, since no checksum covers the base offset.
+    pub fn offset_at(self, delta: i32) -> Offset {
+        Offset(self.base_offset().0.saturating_add(delta.into()))
+    }
+
     pub fn last_offset(self) -> Offset {
-        let delta = i64::from(self.last_offset_delta());
-        Offset(self.base_offset().0.saturating_add(delta))
+        self.offset_at(self.last_offset_delta())
     }
 
     pub fn next_offset(self) -> Offset {

@@ -185,9 +185,8 @@ impl<'a> Encoded<'a> {
     }
 
     fn in_batch(self, header: BatchHeader<'_>) -> Record<'a> {
-        let base_offset = header.base_offset().0;
         Record {
-            offset: Offset(base_offset.saturating_add(self.offset_delta.into())),
+            offset: header.offset_at(self.offset_delta),
             timestamp: match header.timestamp_type() {
                 TimestampType::CreateTime => self.create_time(header.base_timestamp()),
                 TimestampType::LogAppendTime => header.max_timestamp(),

@@ -114,7 +114,7 @@ fn walk<'a>(
 
 fn keyed<'a>(header: BatchHeader<'_>, record: &Encoded<'a>) -> Keyed<'a> {
     Keyed {
-        offset: header.base_offset() + i64::from(record.offset_delta),
+        offset: header.offset_at(record.offset_delta),
         key: record.key,
         is_tombstone: record.value.is_none(),
     }
@@ -132,6 +132,14 @@ mod tests {
         builder.push(Timestamp(20), Some(b"c"), Some(b"3"), &[]);
         builder.push(Timestamp(40), Some(b"d"), Some(b"4"), &[]);
         builder.finish()
+    }
+
+    #[test]
+    fn a_damaged_base_offset_does_not_overflow() {
+        let (mut batch, mut offsets) = (sample(Compression::None), Vec::new());
+        header::set_placement(&mut batch, Offset::MAX, Default::default());
+        for_each_key(&batch, |record| offsets.push(record.offset)).unwrap();
+        assert_eq!(offsets, [Offset::MAX; 4]);
     }
 
     #[test]
