@@ -37,6 +37,8 @@ enum Entry {
     Refusal(String),
     /// Who did what, and to which ACLs.
     Change(String, Vec<Arc<Acl>>),
+    /// Answered once all before it is written.
+    Flush(SyncSender<()>),
 }
 
 /// The refusals that a thread has logged in the current period.
@@ -58,6 +60,15 @@ pub fn start() -> io::Result<()> {
         builder.spawn(move || write(&receiver))?;
     }
     Ok(())
+}
+
+/// Waits until what has been noted is in the log.
+pub fn flush() {
+    let (sender, written) = mpsc::sync_channel(1);
+    if let Some(queue) = QUEUE.get() {
+        queue.send(Entry::Flush(sender)).expect("it never ends");
+        written.recv().expect("it answers");
+    }
 }
 
 pub(super) fn refusal(
@@ -102,14 +113,22 @@ fn write(entries: &Receiver<Entry>) {
                     tracing::info!(target: LOGGER, "audit: {deed} the ACL {acl}");
                 }
             }
+            Ok(Entry::Flush(written)) => {
+                count_left_out();
+                written.send(()).expect("it is awaited");
+            }
             Err(_) => {}
         }
         if counted_at.elapsed() >= PERIOD {
             counted_at = Instant::now();
-            if let count @ 1.. = LEFT_OUT.swap(0, Ordering::Relaxed) {
-                tracing::info!(target: LOGGER, "audit: left out {count} repeated or excess entries");
-            }
+            count_left_out();
         }
+    }
+}
+
+fn count_left_out() {
+    if let count @ 1.. = LEFT_OUT.swap(0, Ordering::Relaxed) {
+        tracing::info!(target: LOGGER, "audit: left out {count} repeated or excess entries");
     }
 }
 

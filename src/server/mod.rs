@@ -141,7 +141,9 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     });
     block_on(server.membership.hand_over(&server.node));
     drop(accepting);
-    block_on(server.stop())?;
+    let stopped = block_on(server.stop());
+    audit::flush();
+    stopped?;
     tracing::info!("stopped cleanly");
     Ok(())
 }

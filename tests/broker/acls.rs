@@ -255,6 +255,15 @@ fn a_pattern_follows_the_rights_of_its_member_also_after_a_restart() {
 }
 
 #[test]
+fn a_stop_completes_the_audit_log() {
+    let (mut broker, _admin) = secured(&[]);
+    let mut pat = log_in(&broker, "pat");
+    (0..5).for_each(|_| assert_eq!(write(&mut pat, "t"), refused()));
+    broker.stop();
+    assert_mentions(&broker.log(), &["was refused Write", "left out"]);
+}
+
+#[test]
 fn refusals_and_changes_are_audited_and_listings_are_not() {
     let (broker, _admin) = secured(&["http.listener=127.0.0.1:0"]);
     let mut pat = log_in(&broker, "pat");
