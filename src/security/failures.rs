@@ -9,18 +9,32 @@ use crate::runtime::time;
 const LINES_MAX: u32 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 
-/// One listener's failures of one kind. All threads share it.
-#[derive(Default)]
+/// Failures of one kind. All threads share it.
 pub struct FailureLog(Mutex<Failures>);
 
-#[derive(Default)]
 struct Failures {
+    lines_max: u32,
     window_end: Option<Instant>,
     lines: u32,
     unlogged: u64,
 }
 
+impl Default for FailureLog {
+    fn default() -> Self {
+        Self::with_lines_a_minute(LINES_MAX)
+    }
+}
+
 impl FailureLog {
+    pub const fn with_lines_a_minute(lines_max: u32) -> Self {
+        Self(Mutex::new(Failures {
+            lines_max,
+            window_end: None,
+            lines: 0,
+            unlogged: 0,
+        }))
+    }
+
     /// Logs `line`, unless there have been too many.
     pub fn warn(&self, line: fmt::Arguments<'_>) {
         let unlogged = (self.0.lock().expect("a panic ends the process")).note(time::now());
@@ -38,7 +52,7 @@ impl Failures {
         if self.window_end.is_none_or(|end| end <= now) {
             (self.window_end, self.lines) = (Some(now + WINDOW), 0);
         }
-        if self.lines == LINES_MAX {
+        if self.lines == self.lines_max {
             self.unlogged += 1;
             return None;
         }
@@ -49,7 +63,8 @@ impl Failures {
 
 #[test]
 fn what_is_left_out_is_counted_in_the_next_line() {
-    let (mut failures, start) = (Failures::default(), Instant::now());
+    let mut failures = FailureLog::default().0.into_inner().unwrap();
+    let start = Instant::now();
     let logged = (0..LINES_MAX + 7).filter_map(|_| failures.note(start));
     assert_eq!(Vec::from_iter(logged), [0; LINES_MAX as usize]);
     assert_eq!(failures.note(start + WINDOW), Some(7));

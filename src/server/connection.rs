@@ -22,7 +22,7 @@ use crate::kafka::{Hangup, Reply, Request, Session};
 use crate::metrics::{self, Counter};
 use crate::runtime::net::{Detached, Socket};
 use crate::runtime::{self, time};
-use crate::security::Principal;
+use crate::security::{FailureLog, Principal};
 use crate::types::ShardId;
 
 /// How long a stop waits for a client to take its last replies.
@@ -32,6 +32,8 @@ const TRIAL_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A connection whose replies take longer than this is read on, instead of moved.
 const MOVE_PATIENCE: Duration = Duration::from_millis(100);
+
+static HANGUPS: FailureLog = FailureLog::with_lines_a_minute(200);
 
 #[derive(Debug, thiserror::Error)]
 enum End {
@@ -140,7 +142,7 @@ fn take_on(socket: io::Result<Socket>, origin: Origin, luggage: Option<Luggage>)
             }
             End::Frame(_) | End::Send(_) | End::Hangup(_) => {
                 metrics::add(Counter::Hangups, 1);
-                tracing::warn!("closed the connection from {peer}: {end}")
+                HANGUPS.warn(format_args!("closed the connection from {peer}: {end}"));
             }
         }
         drop(counted);

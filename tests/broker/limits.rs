@@ -9,6 +9,7 @@ use kafka_protocol::records::Compression;
 use crate::commits::{codes, commit, store};
 use crate::consumer_protocol::Member;
 use crate::groups::join;
+use crate::service::{get, sum};
 use crate::support::batches::{self, batch, sequenced, sized};
 use crate::support::producer::init_request;
 use crate::support::requests::{fetch, produce, text};
@@ -175,4 +176,19 @@ fn new_producer_ids_are_refused_at_their_limit_and_known_ones_go_on() {
     wait_until("the producers have gone with their topic", || {
         client.try_produce("t", 0, sequenced(500, 0, 0)).error_code == OK
     });
+}
+
+#[test]
+fn malformed_requests_cannot_fill_the_log() {
+    let broker = Broker::running(&["http.listener=127.0.0.1:0"]);
+    for _ in 0..450 {
+        let mut client = broker.connect();
+        client.write(&[0xff; 4]);
+        client.expect_closed();
+    }
+    let hangups = || sum(&get(&broker, "/metrics"), "hangups_total", "");
+    wait_until("all are counted", || hangups() == 450.0);
+    let lines = broker.log().matches("closed the connection").count();
+    // A minute may have ended meanwhile.
+    assert!((199..=400).contains(&lines), "{lines}");
 }
