@@ -68,8 +68,8 @@ settings! {
             default "", Optional(Whole(32 * MIB as i64, LONG_MAX));
 
         /// The most memory for each of: groups and their offsets, transactional ids, and what
-        /// partitions know of producers. It comes on top of `memory.bytes`. If it is not set, a
-        /// quarter of that, and at least 128 MiB.
+        /// partitions know of producers. It comes on top of `memory.bytes`. If it is not set,
+        /// half of that, and at least 128 MiB.
         state_max_bytes: Option<usize> = "state.max.bytes", default "", Optional(Whole(1, LONG_MAX));
 
         /// The number of partitions of a topic that is created without one.

@@ -52,7 +52,7 @@ impl Resources {
             cpus: allowed.into_iter().cycle().take(shard_count).collect(),
             memory_bytes,
             state_bytes_max: (config.state_max_bytes)
-                .unwrap_or(DEFAULT_STATE_BYTES_MIN.max(memory_bytes / 4)),
+                .unwrap_or(DEFAULT_STATE_BYTES_MIN.max(memory_bytes / 2)),
             open_files_max: host::raise_open_files_limit(),
         })
     }
