@@ -62,8 +62,9 @@ impl Resources {
         self.cpus.iter().enumerate().map(start).collect()
     }
 
+    /// A node that is only a controller has no shards.
     pub fn shard_memory_bytes(&self) -> usize {
-        self.memory_bytes / self.cpus.len()
+        self.memory_bytes / self.cpus.len().max(1)
     }
 
     pub fn state_bytes_max(&self) -> usize {
