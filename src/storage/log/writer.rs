@@ -5,15 +5,21 @@
 //! created; so only the last one can be torn.
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
+use futures_lite::future::zip;
 use futures_util::lock::Mutex;
 
 use super::tail::{Amount, Tail};
 use super::{Log, Mark};
-use crate::runtime::disk::{self, BLOCK_BYTES, File, WriteBuffer};
+use crate::runtime::disk::{self, BLOCK_BYTES, Blocks, File, WriteBuffer};
+use crate::runtime::time;
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout;
 use crate::types::Offset;
+
+/// The executor hands a write to the kernel only when it looks at its ring, as it does for a timer.
+const SUBMISSION_TIME: Duration = Duration::from_micros(20);
 
 /// The file of the segment that is being written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +78,7 @@ impl Writer {
     ) -> Result<()> {
         let mut active = self.file.lock().await;
         let target = target(log);
+        let mut gathered = None;
         loop {
             let _user = log.access.enter()?;
             let written = self.written();
@@ -91,7 +98,22 @@ impl Writer {
                 _ => {
                     let file = log.segment_file(written.segment).await?;
                     *active = ActiveFile::Padded;
-                    self.write_piece(log, &file, piece_bytes).await?;
+                    let piece = match gathered.take() {
+                        Some(piece) => piece,
+                        None => self.first_piece(log, &file, piece_bytes).await?,
+                    };
+                    let gather_next = async {
+                        if piece.end >= target {
+                            return None;
+                        }
+                        time::sleep(SUBMISSION_TIME).await;
+                        piece.successor(&log.tail(), piece_bytes)
+                    };
+                    let write = file.write(piece.position, &piece.blocks);
+                    let (outcome, next) = zip(write, gather_next).await;
+                    outcome?;
+                    self.mark_written(log, piece);
+                    gathered = next;
                 }
             }
         }
@@ -159,7 +181,7 @@ impl Writer {
         Ok(())
     }
 
-    async fn write_piece(&self, log: &Log, file: &File, piece_bytes: usize) -> Result<()> {
+    async fn first_piece(&self, log: &Log, file: &File, piece_bytes: usize) -> Result<Piece> {
         let before = self.written();
         let repeated_bytes = before.position as usize % BLOCK_BYTES;
         let block_start = before.position - repeated_bytes as u64;
@@ -171,18 +193,20 @@ impl Writer {
             let cause = "the file has been cut short";
             return Err(StorageError::corrupt(file.path(), block_start, cause));
         }
-        let (buffer, amount, offset) = gather_piece(&log.tail(), &last_block, piece_bytes);
-        let bytes = buffer.as_slice();
-        let last_block = bytes[bytes.len() - bytes.len() % BLOCK_BYTES..].to_vec();
-        file.write(block_start, &buffer.finish()).await?;
-        self.last_block.replace(last_block);
-        self.written.set(Mark {
-            segment: before.segment,
-            position: before.position + amount.bytes as u64,
-            offset,
-        });
+        Ok(Piece::gather(
+            &log.tail(),
+            0,
+            before,
+            &last_block,
+            piece_bytes,
+        ))
+    }
+
+    fn mark_written(&self, log: &Log, piece: Piece) {
+        self.last_block.replace(piece.last_block);
+        self.written.set(piece.end);
         let mut tail = log.tail();
-        tail.mark_written(amount);
+        tail.mark_written(piece.amount);
         if !log.hashed.claims_tail(log) && !log.has_readers() {
             tail.shrink_cache(0);
         } else if log.resources.cache.available() == 0 {
@@ -190,7 +214,6 @@ impl Writer {
             let half = tail.cached_bytes() / 2;
             tail.shrink_cache(half);
         }
-        Ok(())
     }
 
     fn mark_synced(&self, log: &Log, mark: Mark) {
@@ -199,27 +222,54 @@ impl Writer {
     }
 }
 
-/// Copies `last_block` and the oldest unwritten batches of one segment into a buffer. Also gives
-/// how much of the tail that is, and the offset after it.
-fn gather_piece(
-    tail: &Tail,
-    last_block: &[u8],
-    piece_bytes: usize,
-) -> (WriteBuffer, Amount, Offset) {
-    let mut amount = Amount::default();
-    for batch in tail.unwritten() {
-        if amount.count > 0 && (batch.starts_segment || amount.bytes >= piece_bytes) {
-            break;
+/// Unwritten batches of one segment, copied for one write.
+struct Piece {
+    position: u64,
+    blocks: Blocks,
+    amount: Amount,
+    end: Mark,
+    /// The filled part of the block that `end` lies in.
+    last_block: Vec<u8>,
+}
+
+impl Piece {
+    /// Leaves out the `skipped` oldest batches, which end at `start` and in `last_block`.
+    fn gather(
+        tail: &Tail,
+        skipped: usize,
+        start: Mark,
+        last_block: &[u8],
+        piece_bytes: usize,
+    ) -> Self {
+        let (mut amount, mut end) = (Amount::default(), start);
+        for batch in tail.unwritten().skip(skipped) {
+            if amount.count > 0 && (batch.starts_segment || amount.bytes >= piece_bytes) {
+                break;
+            }
+            amount.count += 1;
+            amount.bytes += batch.bytes.len();
+            end.offset = batch.next_offset;
         }
-        amount.count += 1;
-        amount.bytes += batch.bytes.len();
+        end.position += amount.bytes as u64;
+        let mut buffer = WriteBuffer::with_capacity(last_block.len() + amount.bytes);
+        buffer.put(last_block);
+        for batch in tail.unwritten().skip(skipped).take(amount.count) {
+            buffer.put(&batch.bytes);
+        }
+        let bytes = buffer.as_slice();
+        Self {
+            position: start.position - last_block.len() as u64,
+            last_block: bytes[bytes.len() - bytes.len() % BLOCK_BYTES..].to_vec(),
+            blocks: buffer.finish(),
+            amount,
+            end,
+        }
     }
-    let mut buffer = WriteBuffer::with_capacity(last_block.len() + amount.bytes);
-    buffer.put(last_block);
-    let mut next_offset = Offset::NONE;
-    for batch in tail.unwritten().take(amount.count) {
-        buffer.put(&batch.bytes);
-        next_offset = batch.next_offset;
+
+    /// The next piece of the same segment, to be copied while this one is at the disk.
+    fn successor(&self, tail: &Tail, piece_bytes: usize) -> Option<Self> {
+        let skipped = self.amount.count;
+        let follows = !tail.unwritten().nth(skipped)?.starts_segment;
+        follows.then(|| Self::gather(tail, skipped, self.end, &self.last_block, piece_bytes))
     }
-    (buffer, amount, next_offset)
 }

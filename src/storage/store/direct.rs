@@ -11,7 +11,7 @@ use crate::types::MIB;
 
 /// One being written while the one before is synced.
 const PER_LOG_MAX: u8 = 2;
-/// With the size of a piece, this bounds the memory of write buffers.
+/// Each holds two pieces at most, so this bounds the memory of write buffers.
 const PER_SHARD_MAX: usize = 8;
 const PIECE_BYTES: usize = 4 * MIB;
 
