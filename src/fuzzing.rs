@@ -5,7 +5,6 @@ pub use crate::types::fuzzing::Target;
 
 pub fn targets() -> Vec<Target> {
     [
-        crate::cli::fuzzing::TARGETS,
         crate::config::fuzzing::TARGETS,
         crate::controller::fuzzing::TARGETS,
         crate::coordinator::fuzzing::TARGETS,
@@ -13,6 +12,7 @@ pub fn targets() -> Vec<Target> {
         crate::filter::fuzzing::TARGETS,
         crate::import::fuzzing::TARGETS,
         crate::metadata::fuzzing::TARGETS,
+        crate::operator::fuzzing::TARGETS,
         crate::protocol::fuzzing::TARGETS,
         crate::quorum::fuzzing::TARGETS,
         crate::record::fuzzing::TARGETS,

@@ -9,6 +9,7 @@ const ORDER: &[&str] = &[
     "bench",
     "kafka",
     "http",
+    "operator",
     "broker",
     "import",
     "quorum",

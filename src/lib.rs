@@ -24,6 +24,7 @@ mod kafka;
 mod layers;
 mod metadata;
 mod metrics;
+mod operator;
 mod partition;
 mod protocol;
 mod quorum;

@@ -1,14 +1,23 @@
 //! A shard's counters and levels at one moment, in a form that can leave its thread.
 
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
 use super::{Broker, groups};
 use crate::metrics::{self, Counts};
+use crate::runtime::host;
 use crate::runtime::sync::Budget;
 use crate::storage::LogName;
-use crate::types::{NodeId, PartitionIndex};
+use crate::types::{NodeId, PartitionIndex, TopicId};
 
 #[derive(Clone)]
 pub struct Figures {
     pub counts: Counts,
+    pub cpu_time: Duration,
+    pub commit_queue: usize,
+    /// Of the replicas that this shard stores.
+    pub topic_bytes: FxHashMap<TopicId, u64>,
     pub connections: usize,
     pub partitions: usize,
     pub offline_partitions: usize,
@@ -86,7 +95,16 @@ impl Broker {
             limit_bytes: budget.limit(),
         };
         let (groups, group_members) = groups::census(self);
+        let mut topic_bytes = FxHashMap::default();
+        for log in self.store.logs() {
+            if !(log.is_deleted() || log.is_offline()) {
+                *topic_bytes.entry(log.partition().topic).or_default() += log.size_bytes();
+            }
+        }
         Figures {
+            cpu_time: host::thread_cpu_time(),
+            commit_queue: self.store.queue_length(),
+            topic_bytes,
             counts: metrics::snapshot(),
             connections: self.connections.used(),
             partitions: self.partitions.count(),

@@ -49,7 +49,7 @@ use self::inflation::Inflation;
 use self::leading::Leading;
 pub use self::leading::feed;
 pub use self::memory::{Arriving, Memory, Standing, store_memory_bytes};
-pub use self::offsets::{OffsetRequest, delete_records, find_epoch_ends, find_offsets};
+pub use self::offsets::{OffsetRequest, delete_records, find_ends, find_epoch_ends, find_offsets};
 use self::partitions::Partitions;
 use self::peers::Peers;
 pub use self::produce::{Acks, Validator, produce};
@@ -93,7 +93,7 @@ pub struct Node {
     pub shards: Vec<Executor>,
     /// What `memory.bytes` is, or defaults to.
     pub memory_bytes: usize,
-    /// By the name of each listener for clients that uses SASL.
+    /// By the name of each listener that uses SASL.
     pub gates: BTreeMap<String, Gate>,
     /// How many fetch sessions are open, over all connections.
     pub fetch_sessions: AtomicUsize,
@@ -137,6 +137,12 @@ impl Node {
             .read()
             .expect("a panic ends the process")
             .clone()
+    }
+
+    /// The metadata, for a thread that is no shard. `None` on a node that is only a controller.
+    pub async fn image(&self) -> Option<Image> {
+        let image = async || Broker::current().topics().image().clone();
+        Some(self.shards.first()?.call(image).await)
     }
 
     /// Takes up the listeners' stores, if they have changed. This blocks.

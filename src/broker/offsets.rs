@@ -10,7 +10,7 @@ use super::Broker;
 use super::route::{self, Owned, Results, Routed};
 use crate::partition::{EpochEnd, FoundOffset, OffsetQuery};
 use crate::runtime::{self, time};
-use crate::types::{Isolation, LeaderEpoch, Offset, TopicId};
+use crate::types::{Isolation, LeaderEpoch, Offset, PartitionId, TopicId};
 use crate::view;
 
 const IN_FLIGHT_MAX: usize = 4;
@@ -51,6 +51,23 @@ pub async fn find_offsets(
         )
     })
     .await
+}
+
+/// Where consumers see these partitions end; `None` for one that this broker does not serve.
+pub async fn find_ends(broker: &Rc<Broker>, partitions: &[PartitionId]) -> Vec<Option<Offset>> {
+    let topics = broker.topics();
+    let route = |id: &PartitionId| {
+        let topic = topics.find_by_id(id.topic)?;
+        let request = OffsetRequest {
+            query: OffsetQuery::End,
+            believed: LeaderEpoch::NONE,
+            view: topic.view(),
+        };
+        Ok((topic.read_target(id.index, broker.shard_count())?, request))
+    };
+    let queries = partitions.iter().map(route).collect();
+    let found = find_offsets(broker, queries, Isolation::ReadUncommitted).await;
+    Vec::from_iter(found.into_iter().map(|it| Some(it.ok()??.offset)))
 }
 
 /// Each query is the leader epoch that its client believes in, and the one whose end it wants.

@@ -59,6 +59,7 @@ impl Topics {
         let changes = image.changes_since(&self.image);
         for topic in changes.deleted {
             self.entries.remove(&topic.id);
+            crate::metrics::forget_topic(topic.id);
         }
         for topic in changes.changed {
             let config = config.topic_defaults.resolve(&topic.overrides);

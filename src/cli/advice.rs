@@ -3,12 +3,18 @@
 use std::error::Error;
 
 use crate::client::{ClientError, Failure};
+use crate::operator::group::GroupFault;
 use crate::protocol::ErrorCode;
 
 /// Advice on `error`, or on the first of its causes for which there is some.
 pub fn on(error: &(dyn Error + 'static)) -> Option<&'static str> {
     let mut causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.find_map(|cause| on_client_error(cause.downcast_ref()?))
+    causes.find_map(|cause| match cause.downcast_ref() {
+        Some(GroupFault::Missing(_)) => Some("`corelane group list` shows the groups that exist"),
+        Some(GroupFault::NoOffsets(_)) => Some("add --topic"),
+        Some(GroupFault::Busy(..)) => on_code(ErrorCode::NON_EMPTY_GROUP),
+        _ => on_client_error(cause.downcast_ref()?),
+    })
 }
 
 fn on_client_error(error: &ClientError) -> Option<&'static str> {
@@ -77,6 +83,11 @@ fn on_code(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE | ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE => {
             "`corelane cluster status` shows which brokers are down or catching up"
         }
+        ErrorCode::INCONSISTENT_GROUP_PROTOCOL => {
+            "this command has only the range assignor, which the group's members lack: \
+             choose another group"
+        }
+        ErrorCode::POLICY_VIOLATION => "`corelane topic describe NAME` shows the topic's settings",
         ErrorCode::NON_EMPTY_GROUP | ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC => {
             "stop the group's members first; `corelane group describe GROUP` shows them"
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::value_parser;
 
-use super::setting;
+use super::{compression, setting};
 use crate::bench::{self, BatchShape, ConsumeLoad, Labels, Limits, ProduceLoad};
 use crate::client::{Bootstrap, NewTopic};
 use crate::types::{Compression, MIB, TopicName};
@@ -224,17 +224,6 @@ fn acks(text: &str) -> Result<i16, &'static str> {
         "1" => Ok(1),
         "0" => Ok(0),
         _ => Err("expected all, 1 or 0"),
-    }
-}
-
-fn compression(text: &str) -> Result<Compression, &'static str> {
-    match text {
-        "none" => Ok(Compression::None),
-        "gzip" => Ok(Compression::Gzip),
-        "snappy" => Ok(Compression::Snappy),
-        "lz4" => Ok(Compression::Lz4),
-        "zstd" => Ok(Compression::Zstd),
-        _ => Err("expected none, gzip, snappy, lz4 or zstd"),
     }
 }
 

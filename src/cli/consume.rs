@@ -1,85 +1,196 @@
 //! `corelane consume`: its arguments, and the loop from the consumer to standard output.
 
+use std::collections::BTreeMap;
 use std::error::Error;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use clap::value_parser;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::record_format::RecordFormat;
-use super::{Patience, time};
-use crate::client::{Bootstrap, Consumer, Event, Selection, Start};
+use super::Patience;
+use super::record_format::{self, RecordFormat};
+use crate::client::{Bootstrap, Consumer, Event, Membership, Selection, Start};
+use crate::operator::position;
 use crate::types::{Isolation, KIB, Offset, PartitionIndex, TopicName};
 
-/// Epoch milliseconds have had more digits than this since 2001.
-const OFFSET_DIGITS_MAX: usize = 12;
+type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
+
+/// Of a member that has been given no partition.
+const IDLE_PAUSE: Duration = Duration::from_millis(200);
 
 /// Print a topic's records, and wait for more
 #[derive(Debug, clap::Args)]
 pub struct Args {
     topic: TopicName,
-    /// Where to begin in each partition
+    /// Where to begin in each partition; in a group, only where that has no offset
     ///
     /// A TIME is ISO 8601 (2030-01-31T08:00:00Z), yyyyMMddHHmmss, epoch milliseconds or a span such
     /// as '2h ago'; without a zone it is local. A number of up to 12 digits is an OFFSET, and one
-    /// of 13 or 14 a TIME. offset:N and time:N say which is meant.
-    #[arg(long, value_name = "start|end|OFFSET|TIME", default_value = "start", value_parser = start)]
+    /// of 13 or 14 a TIME. offset:N and time:N say which is meant. last:N is N before the end.
+    #[arg(long, value_name = "start|end|OFFSET|TIME|last:N", default_value = "start", value_parser = position::parse)]
     from: Start,
-    /// Read only this partition
-    #[arg(long, value_parser = value_parser!(i32).range(0..))]
-    partition: Option<i32>,
+    /// Read only this partition; may be repeated
+    #[arg(long, short, value_name = "N", value_parser = value_parser!(i32).range(0..))]
+    partition: Vec<i32>,
+    /// Share the partitions with this consumer group, and commit what has been printed
+    #[arg(long, short, conflicts_with = "partition")]
+    group: Option<String>,
     /// Stop at the end that the topic has now
-    #[arg(long)]
+    #[arg(long, short)]
     exit: bool,
+    /// Stop after this many records
+    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    count: Option<u64>,
     /// read_committed leaves out aborted transactions, and waits for open ones to end
     #[arg(long, value_name = "read_uncommitted|read_committed", default_value = "read_uncommitted", value_parser = isolation)]
     isolation: Isolation,
-    /// Print an object for each record, with its topic, partition, offset, timestamp, key, value
-    /// and headers
-    #[arg(long)]
-    json: bool,
-    /// Print each record's key and TEXT before its value
-    #[arg(long, value_name = "TEXT", conflicts_with = "json")]
-    key_separator: Option<String>,
+    #[command(flatten)]
+    format: record_format::Options,
     #[command(flatten)]
     patience: Patience,
 }
 
-pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
-    let topic = &args.topic;
+struct Printer {
+    topic: TopicName,
+    format: RecordFormat,
+    output: BufWriter<StdoutLock<'static>>,
+    records_left: u64,
+    /// Where the partitions go on that have moved since this was last taken.
+    progress: BTreeMap<PartitionIndex, Offset>,
+}
+
+pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
+    let indexes = Vec::from_iter(args.partition.into_iter().map(PartitionIndex));
     let selection = Selection {
-        topic: topic.clone(),
-        partition: args.partition.map(PartitionIndex),
+        topic: args.topic.clone(),
+        partitions: Some(indexes).filter(|it| !it.is_empty()),
         start: args.from,
+        offsets: BTreeMap::new(),
         follows: !args.exit,
         isolation: args.isolation,
     };
-    let mut consumer = Consumer::start(args.patience.connect(bootstrap)?, selection)?;
-    if consumer.is_ahead() {
-        note(&format!("{topic} has not reached this offset yet"));
-    }
-    let format = RecordFormat {
-        is_json: args.json,
-        key_separator: args.key_separator,
-        escapes: io::stdout().is_terminal(),
+    let mut printer = Printer {
+        topic: args.topic,
+        format: args.format.for_stdout(),
+        output: BufWriter::with_capacity(64 * KIB, io::stdout().lock()),
+        records_left: args.count.unwrap_or(u64::MAX),
+        progress: BTreeMap::new(),
     };
-    let mut output = BufWriter::with_capacity(64 * KIB, io::stdout().lock());
-    while !consumer.is_finished() && !is_output_closed() {
-        for event in consumer.poll()? {
-            match event {
-                Event::Records(delivery) => delivery.for_each::<Box<dyn Error>>(|record| {
-                    Ok(format.write(&mut output, topic, delivery.partition, record)?)
-                })?,
-                Event::Skipped(index, offsets) => note(&format!(
-                    "{topic}-{index} no longer has the offsets {} to {}",
-                    offsets.start,
-                    offsets.end.0 - 1
-                )),
-            }
-        }
-        output.flush()?;
+    let connect = || args.patience.connect(bootstrap);
+    if let Some(group) = args.group {
+        let member = Membership::new(connect()?, &group, &printer.topic)?;
+        let start = |selection| Ok(Consumer::start(connect()?, selection)?);
+        return read_in_group(member, &selection, start, &mut printer);
+    }
+    let mut consumer = Consumer::start(connect()?, selection)?;
+    if consumer.is_ahead() {
+        note(&format!(
+            "{} has not reached this offset yet",
+            printer.topic
+        ));
+    }
+    while !consumer.is_finished() && !printer.is_done() {
+        printer.print(consumer.poll()?)?;
     }
     Ok(())
+}
+
+/// An offset is committed only after its record has been written out.
+fn read_in_group(
+    mut member: Membership,
+    selection: &Selection,
+    start: impl Fn(Selection) -> Result<Consumer>,
+    printer: &mut Printer,
+) -> Result<()> {
+    let is_told_to_stop = catch_first_signal()?;
+    loop {
+        let assigned = member.join()?;
+        let committed = assigned
+            .iter()
+            .filter_map(|(&index, it)| Some((index, (*it)?)));
+        let mut consumer = start(Selection {
+            partitions: Some(assigned.keys().copied().collect()),
+            offsets: committed.collect(),
+            ..selection.clone()
+        })?;
+        printer.progress = consumer.positions();
+        loop {
+            let is_over = printer.is_done()
+                || is_told_to_stop.load(Ordering::Relaxed)
+                || (consumer.is_finished() && !selection.follows);
+            if is_over || member.is_heartbeat_due() {
+                let progress = std::mem::take(&mut printer.progress);
+                if !progress.is_empty() && !member.commit(&progress)? {
+                    note("the group has moved on, so the last records may be read again");
+                }
+                if is_over {
+                    return Ok(());
+                } else if !member.heartbeat()? {
+                    break;
+                }
+            }
+            match consumer.is_finished() {
+                true => thread::sleep(IDLE_PAUSE),
+                false => printer.print(consumer.poll()?)?,
+            }
+        }
+    }
+}
+
+/// A second signal ends the process as usual.
+fn catch_first_signal() -> io::Result<Arc<AtomicBool>> {
+    let has_come = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, has_come.clone())?;
+        signal_hook::flag::register(signal, has_come.clone())?;
+    }
+    Ok(has_come)
+}
+
+impl Printer {
+    fn is_done(&self) -> bool {
+        self.records_left == 0 || is_output_closed()
+    }
+
+    fn print(&mut self, events: Vec<Event>) -> Result<()> {
+        let topic = &self.topic;
+        for event in events {
+            let (index, next) = match event {
+                _ if self.records_left == 0 => break,
+                Event::Records(delivery) => {
+                    let mut next = delivery.end();
+                    delivery.for_each::<Box<dyn Error>>(|record| {
+                        if self.records_left == 0 {
+                            next = next.min(record.offset);
+                            return Ok(());
+                        }
+                        self.records_left -= 1;
+                        Ok((self.format).write(
+                            &mut self.output,
+                            topic,
+                            delivery.partition,
+                            record,
+                        )?)
+                    })?;
+                    (delivery.partition, next)
+                }
+                Event::Skipped(index, offsets) => {
+                    let (first, last) = (offsets.start, offsets.end.0 - 1);
+                    note(&format!(
+                        "{topic}-{index} no longer has the offsets {first} to {last}"
+                    ));
+                    (index, offsets.end)
+                }
+            };
+            self.progress.insert(index, next);
+        }
+        Ok(self.output.flush()?)
+    }
 }
 
 pub fn note(text: &str) {
@@ -100,49 +211,5 @@ fn isolation(text: &str) -> Result<Isolation, &'static str> {
         "read_uncommitted" => Ok(Isolation::ReadUncommitted),
         "read_committed" => Ok(Isolation::ReadCommitted),
         _ => Err("expected read_uncommitted or read_committed"),
-    }
-}
-
-pub fn start(text: &str) -> Result<Start, String> {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let offset = |digits: &str| match digits.parse() {
-        Ok(offset @ 0..) => Ok(Start::Offset(Offset(offset))),
-        _ => Err("expected an offset from 0 up".to_owned()),
-    };
-    match (text, text.split_once(':')) {
-        ("start", _) => Ok(Start::Earliest),
-        ("end", _) => Ok(Start::Latest),
-        (_, Some(("offset", digits))) => offset(digits),
-        _ if is_number(text) && text.len() <= OFFSET_DIGITS_MAX => offset(text),
-        _ => (time::parse(text).map(Start::Time))
-            .map_err(|expected| format!("{expected}; or start, end or an offset")),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::types::Timestamp;
-
-    #[test]
-    fn the_number_of_digits_tells_an_offset_from_a_time() {
-        let (short, long) = (999_999_999_999, 1_000_000_000_000);
-        assert_eq!(start(&short.to_string()), Ok(Start::Offset(Offset(short))));
-        assert_eq!(start(&long.to_string()), Ok(Start::Time(Timestamp(long))));
-        assert_eq!(
-            start(&format!("offset:{long}")),
-            Ok(Start::Offset(Offset(long)))
-        );
-        assert_eq!(start("time:5"), Ok(Start::Time(Timestamp(5))));
-        for text in [
-            "",
-            "-1",
-            "offset:-1",
-            "time:",
-            "beginning",
-            "1896076800000000",
-        ] {
-            assert!(start(text).is_err(), "{text}");
-        }
     }
 }

@@ -2,15 +2,15 @@
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStringExt;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::consume::is_output_closed;
-use super::record_format::RecordFormat;
-use super::{Patience, time};
+use super::{Patience, record_format};
 use crate::client::{Bootstrap, Finder, Query};
+use crate::operator::time;
 use crate::types::{KIB, Timestamp, TopicName};
 
 /// Print the records with a key, or within a span of time, from all partitions
@@ -32,13 +32,8 @@ pub struct Args {
     /// Only records with this timestamp or an earlier one
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     until: Option<Timestamp>,
-    /// Print an object for each record, with its topic, partition, offset, timestamp, key, value
-    /// and headers
-    #[arg(long)]
-    json: bool,
-    /// Print each record's key and TEXT before its value
-    #[arg(long, value_name = "TEXT", conflicts_with = "json")]
-    key_separator: Option<String>,
+    #[command(flatten)]
+    format: record_format::Options,
     #[command(flatten)]
     patience: Patience,
 }
@@ -54,11 +49,7 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
         until: args.until,
     };
     let mut finder = Finder::start(args.patience.connect(bootstrap)?, query)?;
-    let format = RecordFormat {
-        is_json: args.json,
-        key_separator: args.key_separator,
-        escapes: io::stdout().is_terminal(),
-    };
+    let format = args.format.for_stdout();
     let mut output = BufWriter::with_capacity(64 * KIB, io::stdout().lock());
     let mut bar: Option<ProgressBar> = None;
     while !finder.is_finished() && !is_output_closed() {

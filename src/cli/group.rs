@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::value_parser;
-use serde_json::json;
 
 use super::consent::Consent;
-use super::group_report::GroupReport;
 use super::table::{Table, or_dash, printable};
-use super::{Patience, consume, time};
+use super::{Patience, consume};
 use crate::client::groups::{self, TopicPartition};
-use crate::client::{Bootstrap, Client, ClientError, Start};
-use crate::protocol::ListOffsetsPartition;
+use crate::client::{Bootstrap, Client, Start};
+use crate::operator::group::{self, GroupFault, GroupReport, Reset};
+use crate::operator::{position, time};
 use crate::types::{Offset, PartitionIndex, TopicName};
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
@@ -29,7 +28,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Print the id of every group
+    /// Show every group with its lag; in a pipe, only the ids
     List {
         /// Print an object for each group
         #[arg(long)]
@@ -68,7 +67,7 @@ enum Action {
 struct ResetArgs {
     group: String,
     /// Where the group goes on in each partition, written as for `consume --from`
-    #[arg(long, value_name = "start|end|OFFSET|TIME", value_parser = consume::start)]
+    #[arg(long, value_name = "start|end|OFFSET|TIME|last:N", value_parser = position::parse)]
     to: Start,
     /// May be repeated [default: the partitions in which the group has offsets]
     #[arg(long)]
@@ -99,7 +98,7 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
             consent,
         } => delete_offsets(client, &group, &topic, &partition, &consent),
         Action::Delete { group, consent } => {
-            if !is_idle_group(client, &group)? {
+            if !group::exists_idle(client, &group)? {
                 return Err(no_such_group(&group));
             }
             consent.obtain(&format!("Delete group {group:?} and its offsets?"))?;
@@ -110,16 +109,27 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
 }
 
 fn list(client: &mut Client, is_json: bool) -> Result<()> {
-    for group in groups::list(client)? {
-        if is_json {
-            let object = json!({
-                "id": group.group_id,
-                "type": group.group_type.to_ascii_lowercase(),
-                "protocol_type": group.protocol_type,
-                "state": group.group_state,
-            });
-            writeln!(io::stdout(), "{object}")?;
-        } else {
+    if is_json {
+        for group in group::summaries(client)? {
+            writeln!(io::stdout(), "{}", group.to_json())?;
+        }
+    } else if io::stdout().is_terminal() {
+        let rows = group::summaries(client)?.into_iter().map(|it| {
+            let kind = it.listed.group_type.to_ascii_lowercase();
+            [
+                it.listed.group_id,
+                kind,
+                it.listed.group_state,
+                or_dash(it.lag),
+            ]
+        });
+        write!(
+            io::stdout(),
+            "{}",
+            Table::new(["group", "type", "state", "lag"], rows)
+        )?;
+    } else {
+        for group in groups::list(client)? {
             writeln!(io::stdout(), "{}", printable(&group.group_id))?;
         }
     }
@@ -147,40 +157,15 @@ fn describe(client: &mut Client, named: Option<String>, is_json: bool) -> Result
     Ok(())
 }
 
-/// A group that does not exist yet can be given its offsets ahead of its first member.
 fn reset(client: &mut Client, args: ResetArgs) -> Result<()> {
     let id = &args.group;
-    let exists = is_idle_group(client, id)?;
-    let old = groups::offsets(client, id)?;
-    let mut wanted = match args.topic.is_empty() {
-        true if !exists => return Err(no_such_group(id)),
-        true if old.is_empty() => {
-            return Err(format!("group {id:?} has no offsets; add --topic").into());
-        }
-        true => groups::by_topic(old.keys()),
-        false => BTreeMap::new(),
-    };
     let indexes = Vec::from_iter(args.partition.iter().copied().map(PartitionIndex));
-    wanted.extend(
-        args.topic
-            .iter()
-            .map(|it| (it.to_string(), indexes.clone())),
-    );
-    let mut new = BTreeMap::new();
-    for (topic, mut indexes) in wanted {
-        indexes.sort_unstable();
-        indexes.dedup();
-        let name = topic.parse()?;
-        // A topic that is missing is not worth waiting for.
-        client.layout(&name)?;
-        let offsets = client.settled(|client| locate(client, &name, &indexes, args.to))?;
-        new.extend((offsets.into_iter()).map(|(index, offset)| ((topic.clone(), index), offset)));
-    }
-
+    let plan = Reset::plan(client, id, &args.topic, &indexes, args.to)?;
+    let new = &plan.new;
     if let Start::Offset(wanted) = args.to {
-        note_clamping(wanted, &new);
+        note_clamping(wanted, new);
     }
-    let shown = show_plan(&old, &new, args.json);
+    let shown = show_plan(&plan, args.json);
     if args.dry_run {
         return Ok(shown?);
     }
@@ -188,43 +173,11 @@ fn reset(client: &mut Client, args: ResetArgs) -> Result<()> {
     shown.map_err(|error| format!("nothing was changed: {error}"))?;
     args.consent
         .obtain(&format!("Reset group {id:?} like this?"))?;
-    groups::commit(client, id, &new)?;
+    groups::commit(client, id, new)?;
     if !args.json {
         writeln!(io::stdout(), "reset {} of group {id:?}", count(new.len()))?;
     }
     Ok(())
-}
-
-/// Without `indexes`, for every partition. No offset lies outside its partition's records, where a
-/// consumer would fall back on its own `auto.offset.reset`.
-fn locate(
-    client: &mut Client,
-    name: &TopicName,
-    indexes: &[PartitionIndex],
-    to: Start,
-) -> Result<BTreeMap<PartitionIndex, Offset>, ClientError> {
-    let layout = client.layout(name)?;
-    let topic = match indexes {
-        [] => layout.select(layout.indexes())?,
-        _ => layout.select(indexes.iter().copied())?,
-    };
-    // The end comes first: a record that arrives after the search by time must not be skipped.
-    let mut offsets = client.offsets(&topic, ListOffsetsPartition::LATEST)?;
-    let found = match to {
-        Start::Latest => return Ok(offsets),
-        Start::Time(time) => client.offsets(&topic, time)?,
-        Start::Earliest | Start::Offset(_) => {
-            client.offsets(&topic, ListOffsetsPartition::EARLIEST)?
-        }
-    };
-    for (index, offset) in &mut offsets {
-        match (found.get(index), to) {
-            (None | Some(&Offset::NONE), _) => {}
-            (Some(&start), Start::Offset(wanted)) => *offset = wanted.min(*offset).max(start),
-            (Some(&found), _) => *offset = found,
-        }
-    }
-    Ok(offsets)
 }
 
 fn note_clamping(wanted: Offset, new: &BTreeMap<TopicPartition, Offset>) {
@@ -247,24 +200,11 @@ fn note_clamping(wanted: Offset, new: &BTreeMap<TopicPartition, Offset>) {
     }
 }
 
-fn show_plan(
-    old: &BTreeMap<TopicPartition, Offset>,
-    new: &BTreeMap<TopicPartition, Offset>,
-    is_json: bool,
-) -> io::Result<()> {
-    let mut changes = new.iter().map(|(key, new)| (key, old.get(key), new));
+fn show_plan(plan: &Reset, is_json: bool) -> io::Result<()> {
     if is_json {
-        return changes.try_for_each(|((topic, index), old, new)| {
-            let object = json!({
-                "topic": topic,
-                "partition": index.0,
-                "old_offset": old.map(|offset| offset.0),
-                "new_offset": new.0,
-            });
-            writeln!(io::stdout(), "{object}")
-        });
+        return (plan.objects()).try_for_each(|object| writeln!(io::stdout(), "{object}"));
     }
-    let rows = changes.map(|((topic, index), old, new)| {
+    let rows = plan.changes().map(|((topic, index), old, new)| {
         [
             topic.clone(),
             index.to_string(),
@@ -296,18 +236,8 @@ fn delete_offsets(
     Ok(writeln!(io::stdout(), "deleted {what}")?)
 }
 
-/// Whether the group exists. Having members is an error.
-fn is_idle_group(client: &mut Client, id: &str) -> Result<bool> {
-    match groups::describe(client, id)?.map(|it| it.members.len()) {
-        Some(size @ 1..) => {
-            Err(format!("group {id:?} has {size} member(s); stop them first").into())
-        }
-        size => Ok(size.is_some()),
-    }
-}
-
 fn no_such_group(id: &str) -> Box<dyn Error> {
-    format!("there is no group {id:?}; `corelane group list` shows those that exist").into()
+    GroupFault::Missing(id.into()).into()
 }
 
 fn count(offset_count: usize) -> String {

@@ -6,22 +6,23 @@ mod bench;
 mod cluster;
 mod consent;
 mod consume;
+mod doctor;
 mod dump;
+mod examples;
 mod find;
-#[cfg(any(test, feature = "fuzzing"))]
-pub mod fuzzing;
 mod group;
 mod group_report;
 mod import;
+mod manual;
 mod offline;
 mod produce;
 mod record_format;
 mod serve;
 mod table;
 mod target;
-mod time;
 mod topic;
 mod topic_report;
+mod trim;
 mod user;
 mod verify;
 
@@ -30,9 +31,10 @@ use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, value_parser};
+use clap::{CommandFactory, FromArgMatches, Parser, value_parser};
 
 use crate::client::{Bootstrap, Client, ClientError};
+use crate::types::Compression;
 
 /// A Kafka-compatible message broker that syncs every write
 #[derive(Debug, Parser)]
@@ -56,9 +58,12 @@ enum Command {
     Consume(consume::Args),
     Find(find::Args),
     Bench(bench::Args),
+    Doctor(doctor::Args),
     Dump(dump::Args),
     Verify(verify::Args),
     ImportKafka(import::Args),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
 }
 
 #[derive(Debug, clap::Args)]
@@ -80,12 +85,17 @@ impl Patience {
     }
 }
 
+fn definition() -> clap::Command {
+    examples::add(Arguments::command(), "corelane")
+}
+
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
     crate::runtime::host::begin_with_small_pages();
-    let Arguments { command, target } = Arguments::parse();
+    let parsed = Arguments::from_arg_matches(&definition().get_matches());
+    let Arguments { command, target } = parsed.unwrap_or_else(|error| error.exit());
     let result = match command {
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => return serve::run(args),
         Command::Topic(args) => target.run(topic::run, args),
         Command::Group(args) => target.run(group::run, args),
         Command::Cluster(args) => target.run(cluster::run, args),
@@ -98,12 +108,16 @@ pub fn run() -> ExitCode {
         Command::Verify(args) => return offline::exit_code(verify::run(args)),
         Command::ImportKafka(args) => import::run(args),
         Command::Bench(args) => target.run(bench::run, args),
+        Command::Doctor(args) => return offline::exit_code(doctor::run(args)),
+        Command::Completions(args) => manual::completions(args, definition()),
+        Command::Man(args) => manual::man(args, definition()),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&*error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            let lines = Vec::from_iter(error.to_string().lines().map(table::printable));
+            eprintln!("error: {}", lines.join("\n"));
             if let Some(advice) = advice::on(&*error) {
                 eprintln!("hint: {advice}");
             }
@@ -121,4 +135,15 @@ fn is_closed_pipe(error: &(dyn Error + 'static)) -> bool {
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
+}
+
+fn compression(text: &str) -> Result<Compression, &'static str> {
+    match text {
+        "none" => Ok(Compression::None),
+        "gzip" => Ok(Compression::Gzip),
+        "snappy" => Ok(Compression::Snappy),
+        "lz4" => Ok(Compression::Lz4),
+        "zstd" => Ok(Compression::Zstd),
+        _ => Err("expected none, gzip, snappy, lz4 or zstd"),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use crate::config::Config;
 use crate::metrics::loggers;
@@ -18,10 +19,29 @@ pub struct Args {
     /// A setting that takes precedence over the file; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+    /// With json, each line of the log is an object with a timestamp, level, target and message
+    #[arg(long, env = "CORELANE_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
 }
 
-pub fn run(args: Args) -> Result<(), Box<dyn Error>> {
-    loggers::start(std::env::var("CORELANE_LOG").ok().as_deref());
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let is_json = args.log_format == LogFormat::Json;
+    loggers::start(std::env::var("CORELANE_LOG").ok().as_deref(), is_json);
+    match serve(args) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(error) if is_json => tracing::error!("{error}"),
+        Err(error) => eprintln!("error: {error}"),
+    }
+    ExitCode::FAILURE
+}
+
+fn serve(args: Args) -> Result<(), Box<dyn Error>> {
     let (config, warnings) = Config::load(args.file.as_deref(), &args.overrides)?;
     for warning in warnings {
         tracing::warn!("{warning}");

@@ -1,19 +1,20 @@
 //! `corelane topic`: its arguments, and the steps of each action.
 
 use std::error::Error;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::{ArgGroup, value_parser};
-use serde_json::json;
 
 use super::cluster::moving::{self, Moves};
-use super::topic_report::TopicReport;
-use super::{Patience, setting};
-use crate::client::{Bootstrap, Client, ClientError, NewTopic, admin};
-use crate::config;
+use super::consent::Consent;
+use super::table::Table;
+use super::{Patience, offline, setting, trim};
+use crate::client::{Bootstrap, Client, NewTopic, admin};
+use crate::operator::topic::{self, TopicReport};
+use crate::protocol::ErrorCode;
 use crate::types::TopicName;
 
-/// Create, list, describe, alter or delete topics
+/// Create, list, describe, alter, trim or delete topics
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -26,7 +27,7 @@ pub struct Args {
 enum Action {
     /// Create a topic
     Create(CreateArgs),
-    /// Print the name of every topic
+    /// Show every topic; in a pipe, only the names
     List {
         /// Print an object for each topic
         #[arg(long)]
@@ -36,8 +37,15 @@ enum Action {
     Describe(DescribeArgs),
     /// Add partitions to a topic, or change its settings or its number of replicas
     Alter(AlterArgs),
-    /// Delete a topic and its records
-    Delete { name: TopicName },
+    /// Delete a topic's records before an offset or a time
+    Trim(trim::Args),
+    /// Delete topics and their records
+    Delete {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<TopicName>,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -52,6 +60,9 @@ struct CreateArgs {
     /// A setting, such as retention.ms=86400000; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     config: Vec<(String, String)>,
+    /// Succeed, and change nothing, if the topic exists
+    #[arg(long)]
+    if_not_exists: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -99,21 +110,44 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
         Action::List { json } => list(client, json),
         Action::Describe(args) => describe(client, args),
         Action::Alter(args) => alter(client, args),
-        Action::Delete { name } => {
-            admin::delete_topic(client, &name)?;
-            Ok(writeln!(io::stdout(), "deleted topic {name}")?)
-        }
+        Action::Trim(args) => trim::run(client, args),
+        Action::Delete { names, consent } => delete(client, &names, &consent),
     }
+}
+
+fn delete(
+    client: &mut Client,
+    names: &[TopicName],
+    consent: &Consent,
+) -> Result<(), Box<dyn Error>> {
+    names
+        .iter()
+        .try_for_each(|name| client.layout(name).map(drop))?;
+    let listed = Vec::from_iter(names.iter().map(TopicName::as_str)).join(", ");
+    consent.obtain(&format!("Delete {listed}, with all records, for good?"))?;
+    for name in names {
+        admin::delete_topic(client, name)?;
+        offline::say(format_args!("deleted topic {name}"));
+    }
+    Ok(())
 }
 
 fn create(client: &mut Client, args: CreateArgs) -> Result<(), Box<dyn Error>> {
     let name = &args.name;
-    client.create_topic(&NewTopic {
+    let created = client.create_topic(&NewTopic {
         name: name.clone(),
         partitions: args.partitions,
         replication_factor: args.replication_factor,
         configs: args.config,
-    })?;
+    });
+    match created {
+        Err(error)
+            if args.if_not_exists && error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS) =>
+        {
+            return Ok(writeln!(io::stdout(), "topic {name} exists already")?);
+        }
+        created => created?,
+    }
     // The next command of a script must find the topic.
     let count = (client.settled(|client| client.topic(name))?).partition_count();
     let plural = if count == 1 { "" } else { "s" };
@@ -125,18 +159,32 @@ fn create(client: &mut Client, args: CreateArgs) -> Result<(), Box<dyn Error>> {
 }
 
 fn list(client: &mut Client, is_json: bool) -> Result<(), Box<dyn Error>> {
-    for topic in admin::topics(client)? {
-        let name = topic.name.unwrap_or_default();
-        if is_json {
-            let object = json!({
-                "name": name,
-                "id": topic.topic_id.to_string(),
-                "partition_count": topic.partitions.len(),
-                "internal": topic.is_internal,
-            });
-            writeln!(io::stdout(), "{object}")?;
-        } else {
-            writeln!(io::stdout(), "{name}")?;
+    let topics = Vec::from_iter(admin::topics(client)?.iter().map(topic::summary));
+    let name = |it: &serde_json::Value| it["name"].as_str().unwrap_or_default().to_owned();
+    if !is_json && io::stdout().is_terminal() {
+        let rows = topics.iter().map(|it| {
+            let numbers = [
+                "partition_count",
+                "replication_factor",
+                "leaderless",
+                "under_replicated",
+            ];
+            let [a, b, c, d] = numbers.map(|field| it[field].to_string());
+            [name(it), a, b, c, d]
+        });
+        let heading = [
+            "topic",
+            "partitions",
+            "replicas",
+            "leaderless",
+            "under-replicated",
+        ];
+        return Ok(write!(io::stdout(), "{}", Table::new(heading, rows))?);
+    }
+    for topic in &topics {
+        match is_json {
+            true => writeln!(io::stdout(), "{topic}")?,
+            false => writeln!(io::stdout(), "{}", name(topic))?,
         }
     }
     Ok(())
@@ -160,7 +208,6 @@ fn describe(client: &mut Client, args: DescribeArgs) -> Result<(), Box<dyn Error
     Ok(())
 }
 
-/// Whatever would be refused is found out before anything changes.
 fn alter(client: &mut Client, args: AlterArgs) -> Result<(), Box<dyn Error>> {
     let name = &args.name;
     if let Some(count) = args.replication_factor {
@@ -173,29 +220,11 @@ fn alter(client: &mut Client, args: AlterArgs) -> Result<(), Box<dyn Error>> {
     } else if args.moving.changes_anything() {
         return Err("--dry-run, --throttle and --json go only with --replication-factor".into());
     }
-    // A broker takes the deletion of a misspelt setting for a success.
-    let known = admin::settings(client, name)?;
-    let is_unknown =
-        |key: &&String| !config::is_topic_setting(key) && known.iter().all(|it| it.name != **key);
-    if let Some(key) = args.delete_config.iter().find(is_unknown) {
-        let advice = format!("`corelane topic describe {name}` shows those that it has");
-        return Err(format!("topic {name} has no setting named {key:?}; {advice}").into());
-    }
-    let add_partitions = |client: &mut Client, validate_only| -> Result<(), ClientError> {
-        (args.partitions).map_or(Ok(()), |total| {
-            admin::create_partitions(client, name, total, validate_only)
-        })
-    };
-    add_partitions(client, true)?;
     let set = args
         .config
         .into_iter()
         .map(|(key, value)| (key, Some(value)));
     let deleted = args.delete_config.into_iter().map(|key| (key, None));
-    let mut changes = set.chain(deleted).peekable();
-    if changes.peek().is_some() {
-        admin::alter_settings(client, name, changes)?;
-    }
-    add_partitions(client, false)?;
+    topic::alter(client, name, args.partitions, set.chain(deleted).collect())?;
     Ok(writeln!(io::stdout(), "altered topic {name}")?)
 }

@@ -8,6 +8,7 @@ use console::Term;
 use serde_json::{Map, json};
 
 use super::Patience;
+use super::consent::Consent;
 use super::table::{Table, or_dash, printable};
 use crate::client::Bootstrap;
 use crate::client::{Client, users};
@@ -41,7 +42,11 @@ enum Action {
         json: bool,
     },
     /// Delete a user; its open connections last until they must log in again
-    Delete { name: String },
+    Delete {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -75,8 +80,10 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
             set_password(client, &args)?;
             ("set the password of user", args.name)
         }
-        Action::Delete { name } => {
-            for credential in find(client, &name)?.credential_infos {
+        Action::Delete { name, consent } => {
+            let user = find(client, &name)?;
+            consent.obtain(&format!("Delete user {name:?}?"))?;
+            for credential in user.credential_infos {
                 users::remove_password(client, &name, credential.mechanism)?;
             }
             ("deleted user", name)

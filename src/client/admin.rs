@@ -1,16 +1,17 @@
 //! Lists, inspects, changes and deletes topics: one request each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::cluster::only;
 use super::{Client, ClientError};
 use crate::metadata::VIEW_SOURCE;
 use crate::protocol::{
     AlterConfigsResource, AlterableConfig, CreatePartitionsRequest, CreatePartitionsTopic,
-    DeletableTopic, DeleteTopicsRequest, DescribeConfigsRequest, DescribeConfigsResource,
-    DescribedConfig, IncrementalAlterConfigsRequest, MetadataTopic, TOPIC_RESOURCE,
+    DeletableTopic, DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
+    DeleteTopicsRequest, DescribeConfigsRequest, DescribeConfigsResource, DescribedConfig,
+    IncrementalAlterConfigsRequest, MetadataTopic, TOPIC_RESOURCE,
 };
-use crate::types::TopicName;
+use crate::types::{Offset, PartitionIndex, TopicName};
 
 /// In the order of their names.
 pub fn topics(client: &mut Client) -> Result<Vec<MetadataTopic>, ClientError> {
@@ -124,4 +125,38 @@ pub fn delete_topic(client: &mut Client, topic: &TopicName) -> Result<(), Client
     let response = client.call_controller(&request)?;
     let result = only(&response.responses, subject)?;
     ClientError::check(result.error_code, result.error_message.as_deref(), subject)
+}
+
+/// Deletes the records before these offsets. It is safe to repeat.
+pub fn delete_records(
+    client: &mut Client,
+    topic: &TopicName,
+    starts: &BTreeMap<PartitionIndex, Offset>,
+) -> Result<(), ClientError> {
+    for leader in client
+        .layout(topic)?
+        .select(starts.keys().copied())?
+        .leaders
+    {
+        let partitions = leader
+            .partitions
+            .iter()
+            .map(|&index| DeleteRecordsPartition {
+                partition_index: index,
+                offset: starts[&index],
+            });
+        let request = DeleteRecordsRequest {
+            topics: vec![DeleteRecordsTopic {
+                name: topic.to_string(),
+                partitions: partitions.collect(),
+            }],
+            timeout_ms: client.timeout_ms(),
+        };
+        let response = client.call(&leader.address, &request)?;
+        for result in &only(&response.topics, || format!("topic {topic}"))?.partitions {
+            let subject = || format!("trimming {topic}-{}", result.partition_index);
+            ClientError::check(result.error_code, None, subject)?;
+        }
+    }
+    Ok(())
 }

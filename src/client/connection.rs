@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::ActForRequest;
 use super::dialer::{self, Dialer};
 use super::error::{ClientError, Failure};
 use super::link::Link;
@@ -96,8 +97,18 @@ impl Connection {
             receiver,
             stale_at: None,
         };
+        if (dialer.agent.as_ref()).is_some_and(|agent| agent.own_address == address) {
+            return Ok(this);
+        }
         if let Some(Ok(identity)) = &dialer.identity {
             this.log_in(identity, address)?;
+        }
+        if let Some(agent) = &dialer.agent {
+            let (user, host) = (agent.user.name().into(), agent.host.to_string());
+            let pending = this.sender.send_version(&ActForRequest { user, host }, 0)?;
+            ClientError::check(this.receiver.receive(pending)?.error_code, None, || {
+                format!("this node's right to act for a user on {address}")
+            })?;
         }
         Ok(this)
     }
@@ -255,8 +266,13 @@ impl Peer {
             address: self.address.clone(),
             cause,
         };
-        let mut link = Link::connect(&self.address, self.timeout).map_err(failure)?;
-        if let Some(tls) = &dialer.tls {
+        let inside = (dialer.agent.as_ref()).filter(|agent| agent.own_address == self.address);
+        let link = match inside {
+            Some(agent) => (agent.enter)().and_then(|socket| Link::over(socket, self.timeout)),
+            None => Link::connect(&self.address, self.timeout),
+        };
+        let mut link = link.map_err(failure)?;
+        if let (Some(tls), None) = (&dialer.tls, inside) {
             let host = Address::parse(&self.address).map(|it| it.host);
             let secured = tls
                 .greet(&host.unwrap_or_default())

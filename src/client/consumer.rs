@@ -1,4 +1,4 @@
-//! Reads partitions of one topic in order, without a group.
+//! Reads partitions of one topic in order. It knows nothing of groups.
 //!
 //! It expects gaps: offsets may be missing between batches and within them, and a partition's
 //! start may overtake it.
@@ -35,14 +35,18 @@ pub enum Start {
     Offset(Offset),
     /// At the first record that is not older; at the end if there is none.
     Time(Timestamp),
+    /// So many offsets before the end, or at the start if there are fewer.
+    Last(u32),
 }
 
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub topic: TopicName,
     /// `None` for all.
-    pub partition: Option<PartitionIndex>,
+    pub partitions: Option<Vec<PartitionIndex>>,
     pub start: Start,
+    /// For these partitions, in place of `start`.
+    pub offsets: BTreeMap<PartitionIndex, Offset>,
     /// Whether to go on beyond the end offsets that the partitions have at first.
     pub follows: bool,
     pub isolation: Isolation,
@@ -112,6 +116,13 @@ impl Consumer {
         positions.all(|position| position.next < position.wanted.start)
     }
 
+    /// Where each partition goes on, after all that has been polled.
+    pub fn positions(&self) -> BTreeMap<PartitionIndex, Offset> {
+        let next = |it: &Position| it.next.min(it.wanted.end).max(it.wanted.start);
+        let positions = self.reading.positions.iter();
+        positions.map(|(&index, it)| (index, next(it))).collect()
+    }
+
     pub fn is_finished(&self) -> bool {
         self.reading.unread().next().is_none()
     }
@@ -138,21 +149,27 @@ fn first_positions(
     layout: &Layout,
     selection: &Selection,
 ) -> Result<BTreeMap<PartitionIndex, Position>, ClientError> {
-    let topic = match selection.partition {
-        Some(index) => layout.select([index])?,
+    let topic = match &selection.partitions {
+        Some(indexes) => layout.select(indexes.iter().copied())?,
         None => layout.select(layout.indexes())?,
     };
     // The ends come first, so that a record that arrives meanwhile is not passed over.
     let ends = client.visible_offsets(&topic, ListOffsetsPartition::LATEST, selection.isolation)?;
     let starts = match selection.start {
-        Start::Earliest => client.offsets(&topic, ListOffsetsPartition::EARLIEST)?,
+        Start::Earliest | Start::Last(_) => {
+            client.offsets(&topic, ListOffsetsPartition::EARLIEST)?
+        }
         Start::Latest => ends.clone(),
         Start::Offset(offset) => ends.keys().map(|&index| (index, offset)).collect(),
         Start::Time(time) => client.visible_offsets(&topic, time, selection.isolation)?,
     };
     let position = |(index, end): (PartitionIndex, Offset)| {
         let found = starts.get(&index).filter(|&&start| start != Offset::NONE);
-        let start = *found.unwrap_or(&end);
+        let start = match (selection.offsets.get(&index), selection.start) {
+            (Some(&given), _) => given,
+            (None, Start::Last(count)) => (end + -i64::from(count)).max(*found.unwrap_or(&end)),
+            (None, _) => *found.unwrap_or(&end),
+        };
         let position = Position {
             next: start.min(end),
             wanted: start..if selection.follows { NO_END } else { end },
@@ -217,7 +234,7 @@ impl Reading {
         }
         client.refresh(&mut self.layout)?;
         self.layout_read_at = Some(Instant::now());
-        if self.selection.follows && self.selection.partition.is_none() {
+        if self.selection.follows && self.selection.partitions.is_none() {
             for index in self.layout.indexes() {
                 self.positions.entry(index).or_insert(Position {
                     next: Offset(0),
@@ -285,7 +302,7 @@ impl Reading {
         Ok(Some(Event::Records(Delivery {
             topic: topic.clone(),
             partition: index,
-            wanted: first.max(position.wanted.start)..position.wanted.end,
+            wanted: first.max(position.wanted.start)..next.min(position.wanted.end),
             batches,
             aborted,
         })))
@@ -311,6 +328,11 @@ impl Delivery {
             batches,
             aborted: Vec::new(),
         }
+    }
+
+    /// Where its partition goes on afterwards.
+    pub fn end(&self) -> Offset {
+        self.wanted.end.max(self.wanted.start)
     }
 
     /// Verifies each batch, and visits those of its records that were asked for. The markers of

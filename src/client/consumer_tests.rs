@@ -34,7 +34,8 @@ fn consumer_of(log: Vec<Vec<u8>>, start: Start) -> (FakeBroker, Consumer) {
     let selection = Selection {
         isolation: crate::types::Isolation::ReadUncommitted,
         topic: "t".parse().unwrap(),
-        partition: None,
+        partitions: None,
+        offsets: Default::default(),
         start,
         follows: false,
     };

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::Terms;
 use super::stream::{Stream, invalid};
+use super::{Agent, Terms};
 use crate::config::{Address, CommandConfig, Route};
 use crate::protocol::{
     SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
@@ -25,6 +25,8 @@ pub struct Dialer {
     pub(super) tls: Option<Arc<Tls>>,
     /// Or why there is none, although the listener wants one.
     pub(super) identity: Option<Result<Identity, String>>,
+    /// Heeded only by blocking connections.
+    pub(super) agent: Option<Agent>,
 }
 
 /// A connection to a node, which has let this one in.
@@ -39,6 +41,7 @@ impl Dialer {
         Ok(Self {
             tls: config.tls.map(Tls::for_command).transpose()?.map(Arc::new),
             identity: config.credentials.map(Identity::new).map(Ok),
+            agent: None,
         })
     }
 
@@ -46,6 +49,15 @@ impl Dialer {
         Self {
             tls: keyring.get(&route.listener).cloned(),
             identity: route.login.clone().map(|login| login.map(Identity::new)),
+            agent: None,
+        }
+    }
+
+    pub fn as_agent(&self, agent: Agent) -> Self {
+        let agent = Some(agent);
+        Self {
+            agent,
+            ..self.clone()
         }
     }
 

@@ -140,7 +140,7 @@ impl ClientError {
     }
 
     /// Whether the same request may succeed later.
-    pub(super) fn is_retriable(&self) -> bool {
+    pub fn is_retriable(&self) -> bool {
         let is_troubled = self.code().is_some_and(|code| TROUBLED.contains(&code));
         self.is_lost_connection() || self.is_unsettled() || is_troubled
     }

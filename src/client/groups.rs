@@ -9,12 +9,17 @@ use crate::protocol::{
     DescribedConsumerGroup, DescribedGroup, Embedded, EmbeddedAssignment, ErrorCode,
     FindCoordinatorRequest, ListGroupsRequest, ListedGroup, OffsetCommitPartition,
     OffsetCommitRequest, OffsetCommitTopic, OffsetDeletePartition, OffsetDeleteRequest,
-    OffsetDeleteTopic, OffsetFetchGroup, OffsetFetchRequest, Request,
+    OffsetDeleteTopic, OffsetFetchGroup, OffsetFetchRequest, OffsetFetchTopicResponse, Request,
 };
 use crate::types::{Offset, PartitionIndex, TopicId};
 
 /// A topic's name, and a partition.
 pub type TopicPartition = (String, PartitionIndex);
+
+pub type Offsets = BTreeMap<TopicPartition, Offset>;
+
+/// Keeps each answer small, and each request short.
+const GROUPS_PER_REQUEST_MAX: usize = 100;
 
 /// What the two protocols have in common.
 pub struct Group {
@@ -36,15 +41,55 @@ pub struct Member {
 
 /// Those of every broker, in the order of their ids.
 pub fn list(client: &mut Client) -> Result<Vec<ListedGroup>, ClientError> {
+    let all = by_coordinator(client)?.into_values().flatten();
+    let by_id = BTreeMap::from_iter(all.map(|it| (it.group_id.clone(), it)));
+    Ok(by_id.into_values().collect())
+}
+
+/// Like [`list`], each with its offsets unless those were refused.
+pub fn list_with_offsets(
+    client: &mut Client,
+) -> Result<Vec<(ListedGroup, Option<Offsets>)>, ClientError> {
+    let (listed, names, mut all) = (
+        by_coordinator(client)?,
+        topic_names(client)?,
+        BTreeMap::new(),
+    );
+    for (address, groups) in &listed {
+        let mut rest = &groups[..];
+        while let [first, ..] = rest {
+            let asked = rest.iter().take(GROUPS_PER_REQUEST_MAX);
+            let request = fetch_request(&first.group_id, asked.map(|it| it.group_id.as_str()));
+            let response = client.call(address, &request)?;
+            // An older broker answers for the first group alone.
+            let count = response.groups.len().clamp(1, rest.len());
+            let mut answers =
+                BTreeMap::from([(&first.group_id, (response.error_code, &response.topics))]);
+            answers.extend(
+                (response.groups.iter()).map(|it| (&it.group_id, (it.error_code, &it.topics))),
+            );
+            for group in &rest[..count] {
+                let answer = answers.get(&group.group_id).filter(|it| !it.0.is_error());
+                let offsets =
+                    answer.and_then(|it| read_offsets(it.1, &names, &group.group_id).ok());
+                all.insert(group.group_id.clone(), (group.clone(), offsets));
+            }
+            rest = &rest[count..];
+        }
+    }
+    Ok(all.into_values().collect())
+}
+
+fn by_coordinator(client: &mut Client) -> Result<BTreeMap<String, Vec<ListedGroup>>, ClientError> {
     client.settled(|client| {
         let mut groups = BTreeMap::new();
-        for address in addresses(&client.metadata(Some(Vec::new()), false)?).values() {
-            let response = client.call(address, &ListGroupsRequest::default())?;
+        for address in addresses(&client.metadata(Some(Vec::new()), false)?).into_values() {
+            let response = client.call(&address, &ListGroupsRequest::default())?;
             let subject = || format!("the groups of {address}");
             ClientError::check(response.error_code, None, subject)?;
-            groups.extend((response.groups.into_iter()).map(|it| (it.group_id.clone(), it)));
+            groups.insert(address, response.groups);
         }
-        Ok(groups.into_values().collect())
+        Ok(groups)
     })
 }
 
@@ -84,16 +129,7 @@ pub fn offsets(
     id: &str,
 ) -> Result<BTreeMap<TopicPartition, Offset>, ClientError> {
     let subject = || format!("the offsets of group {id:?}");
-    let request = OffsetFetchRequest {
-        group_id: id.into(),
-        topics: None,
-        groups: vec![OffsetFetchGroup {
-            group_id: id.into(),
-            topics: None,
-            ..Default::default()
-        }],
-        require_stable: false,
-    };
+    let request = fetch_request(id, [id].into_iter());
     let topics = ask(client, id, &request, |mut response| {
         let (code, topics) = match response.groups.pop() {
             Some(group) => (group.error_code, group.topics),
@@ -105,8 +141,32 @@ pub fn offsets(
         true => topic_names(client)?,
         false => BTreeMap::new(),
     };
+    read_offsets(&topics, &names, id)
+}
+
+/// Versions that take only one group ask for `first`.
+fn fetch_request<'a>(first: &str, all: impl Iterator<Item = &'a str>) -> OffsetFetchRequest {
+    let groups = all.map(|id| OffsetFetchGroup {
+        group_id: id.into(),
+        topics: None,
+        ..Default::default()
+    });
+    OffsetFetchRequest {
+        group_id: first.into(),
+        topics: None,
+        groups: groups.collect(),
+        require_stable: false,
+    }
+}
+
+fn read_offsets(
+    topics: &[OffsetFetchTopicResponse],
+    names: &BTreeMap<TopicId, String>,
+    id: &str,
+) -> Result<Offsets, ClientError> {
+    let subject = || format!("the offsets of group {id:?}");
     let mut offsets = BTreeMap::new();
-    for topic in &topics {
+    for topic in topics {
         let name = names.get(&topic.topic_id).unwrap_or(&topic.name);
         for partition in topic.partitions.iter().filter(|_| !name.is_empty()) {
             ClientError::check(partition.error_code, None, subject)?;
@@ -147,7 +207,15 @@ pub fn commit(
         topics: topics.collect(),
         ..Default::default()
     };
-    ask(client, id, &request, |response| {
+    send_commit(client, &request)
+}
+
+pub(super) fn send_commit(
+    client: &mut Client,
+    request: &OffsetCommitRequest,
+) -> Result<(), ClientError> {
+    let id = &request.group_id;
+    ask(client, id, request, |response| {
         let subject = || format!("setting the offsets of group {id:?}");
         let mut partitions = response.topics.iter().flat_map(|it| &it.partitions);
         partitions.try_for_each(|it| ClientError::check(it.error_code, None, subject))
@@ -199,7 +267,7 @@ pub fn by_topic<'a>(
 }
 
 /// Asks the group's coordinator, and finds it anew for as long as `read` says that it is not ready.
-fn ask<R: Request, T>(
+pub(super) fn ask<R: Request, T>(
     client: &mut Client,
     id: &str,
     request: &R,

@@ -24,6 +24,10 @@ impl Link {
         }
         let socket = result?;
         socket.set_nodelay(true)?;
+        Self::over(socket, timeout)
+    }
+
+    pub fn over(socket: TcpStream, timeout: Duration) -> io::Result<Self> {
         socket.set_read_timeout(Some(timeout))?;
         socket.set_write_timeout(Some(timeout))?;
         Ok(Self { socket, tls: None })

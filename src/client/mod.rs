@@ -7,6 +7,7 @@
 
 pub mod acls;
 pub mod admin;
+mod agent;
 mod channel;
 mod cluster;
 mod connection;
@@ -22,6 +23,7 @@ mod finder;
 pub mod groups;
 mod layout;
 mod link;
+mod member;
 pub mod overview;
 mod partitioner;
 mod producer;
@@ -31,6 +33,7 @@ mod stream;
 mod tests;
 pub mod users;
 
+pub use agent::{ActForRequest, ActForResponse, Agent};
 pub use channel::{Channel, Terms};
 pub use cluster::{Bootstrap, Client, NewTopic};
 pub use connection::{Connection, Pending, Receiver, Sender};
@@ -40,6 +43,7 @@ pub use dialer::Dialer;
 pub use error::{ClientError, Failure};
 pub use finder::{Finder, Query};
 pub use layout::{Layout, Topic};
+pub use member::Membership;
 pub use partitioner::partition_of;
-pub use producer::Producer;
+pub use producer::{Draft, Producer};
 pub use stream::Stream;

@@ -11,9 +11,9 @@ use bytes::Bytes;
 use super::{Client, ClientError, Layout, Pending, admin, partitioner};
 use crate::config::TopicConfig;
 use crate::protocol::{ErrorCode, ProducePartition, ProduceRequest, ProduceTopic};
-use crate::record::{self, BatchBuilder, BatchHeader};
+use crate::record::{self, BatchBuilder, BatchHeader, Header};
 use crate::types::{
-    Compression, KIB, MIB, PartitionIndex, ProducerEpoch, ProducerId, Sequence, Timestamp,
+    Compression, KIB, MIB, Offset, PartitionIndex, ProducerEpoch, ProducerId, Sequence, Timestamp,
     TopicName,
 };
 
@@ -29,9 +29,19 @@ const BATCHES_PER_ROUND_MAX: usize = 256;
 const BATCH_BYTES_MAX: usize = 64 * MIB;
 /// The most that a record without headers needs beside its key and value.
 const RECORD_OVERHEAD_BYTES_MAX: usize = 32;
+const HEADER_OVERHEAD_BYTES_MAX: usize = 10;
 const ACKS_ALL: i16 = -1;
 
+/// A record to be written.
+pub struct Draft<'a> {
+    pub timestamp: Timestamp,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Vec<Header<'a>>,
+}
+
 pub struct Producer {
+    pub compression: Compression,
     client: Client,
     layout: Layout,
     identity: (ProducerId, ProducerEpoch),
@@ -43,7 +53,39 @@ pub struct Producer {
     next_sequences: BTreeMap<PartitionIndex, Sequence>,
     /// Oldest first.
     in_flight: VecDeque<Round>,
-    acknowledged_records: u64,
+    receipts: Receipts,
+}
+
+#[derive(Default)]
+struct Receipts {
+    record_count: u64,
+    /// Of each partition's records in turn, if they are kept.
+    offsets: Option<BTreeMap<PartitionIndex, VecDeque<Option<Offset>>>>,
+}
+
+impl Draft<'_> {
+    /// What counts against [`Producer::record_bytes_max`].
+    pub fn size_bytes(&self) -> usize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let of_header =
+            |it: &Header<'_>| it.key.len() + length(it.value) + HEADER_OVERHEAD_BYTES_MAX;
+        length(self.key) + length(self.value) + self.headers.iter().map(of_header).sum::<usize>()
+    }
+}
+
+impl Receipts {
+    /// A broker need not say where it has stored a batch that it takes for a repeat.
+    fn note(&mut self, index: PartitionIndex, base_offset: Offset, count: i32) {
+        self.record_count += count as u64;
+        if let Some(offsets) = &mut self.offsets {
+            let offset =
+                |delta: i32| (base_offset != Offset::NONE).then(|| base_offset + delta.into());
+            offsets
+                .entry(index)
+                .or_default()
+                .extend((0..count).map(offset));
+        }
+    }
 }
 
 /// At most one batch for each partition, sent as one request to each leader.
@@ -71,7 +113,8 @@ impl Producer {
             open_bytes: 0,
             next_sequences: BTreeMap::new(),
             in_flight: VecDeque::new(),
-            acknowledged_records: 0,
+            receipts: Receipts::default(),
+            compression: Compression::None,
         })
     }
 
@@ -83,25 +126,34 @@ impl Producer {
         partitioner::partition_of(key, self.partition_count)
     }
 
-    /// The most that a record's key and value may have together.
+    /// The most that a record's key, value and headers may have together.
     pub fn record_bytes_max(&self) -> usize {
         let overhead_bytes = record::HEADER_BYTES + RECORD_OVERHEAD_BYTES_MAX;
         self.batch_bytes_max.saturating_sub(overhead_bytes)
     }
 
     pub fn acknowledged_records(&self) -> u64 {
-        self.acknowledged_records
+        self.receipts.record_count
+    }
+
+    /// From now on, for [`Self::take_offset`].
+    pub fn keep_offsets(&mut self) {
+        self.receipts.offsets = Some(BTreeMap::new());
+    }
+
+    /// Of the partition's oldest acknowledged record that has not been asked for.
+    pub fn take_offset(&mut self, partition: PartitionIndex) -> Option<Offset> {
+        (self.receipts.offsets.as_mut()?.get_mut(&partition)?).pop_front()?
     }
 
     /// Adds a record to its partition's batch. If there is no room, it first sends what waits.
     pub fn push(
         &mut self,
         partition: PartitionIndex,
-        timestamp: Timestamp,
-        key: Option<&[u8]>,
-        value: &[u8],
+        record: &Draft<'_>,
     ) -> Result<(), ClientError> {
-        let record_bytes = key.map_or(0, <[u8]>::len) + value.len() + RECORD_OVERHEAD_BYTES_MAX;
+        self.layout.partition(partition)?;
+        let record_bytes = record.size_bytes() + RECORD_OVERHEAD_BYTES_MAX;
         let is_full = match self.open.get(&partition) {
             Some(batch) => {
                 batch.size_bytes() + record_bytes > self.batch_bytes_max.min(BATCH_BYTES)
@@ -112,8 +164,8 @@ impl Producer {
             self.send()?;
         }
         let batch = self.open.entry(partition);
-        let batch = batch.or_insert_with(|| BatchBuilder::new(Compression::None));
-        batch.push(timestamp, key, Some(value), &[]);
+        let batch = batch.or_insert_with(|| BatchBuilder::new(self.compression));
+        batch.push(record.timestamp, record.key, record.value, &record.headers);
         self.open_bytes += record_bytes;
         Ok(())
     }
@@ -154,11 +206,7 @@ impl Producer {
     /// Waits until at most `rounds` are in flight.
     fn settle(&mut self, rounds: usize) -> Result<(), ClientError> {
         while self.in_flight.len() > rounds {
-            match self.in_flight[0].collect(
-                &mut self.client,
-                &self.layout,
-                &mut self.acknowledged_records,
-            ) {
+            match self.in_flight[0].collect(&mut self.client, &self.layout, &mut self.receipts) {
                 Ok(()) => drop(self.in_flight.pop_front()),
                 Err(error) => self.recover(error)?,
             }
@@ -177,7 +225,7 @@ impl Producer {
                 client.disconnect();
                 client.refresh(&mut self.layout)?;
                 round.transmit(client, &self.layout)?;
-                round.collect(client, &self.layout, &mut self.acknowledged_records)
+                round.collect(client, &self.layout, &mut self.receipts)
             })?;
         }
         Ok(())
@@ -213,7 +261,7 @@ impl Round {
         &mut self,
         client: &mut Client,
         layout: &Layout,
-        acknowledged_records: &mut u64,
+        receipts: &mut Receipts,
     ) -> Result<(), ClientError> {
         let subject = |index| format!("writing to {}-{index}", layout.name);
         let mut outcome = Ok(());
@@ -224,8 +272,9 @@ impl Round {
                 let (index, message) = (answer.index, answer.error_message.as_deref());
                 match answer.error_code {
                     ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER => {
-                        let batch = self.batches.remove(&index);
-                        *acknowledged_records += batch.map_or(0, |it| record_count(&it) as u64);
+                        if let Some(batch) = self.batches.remove(&index) {
+                            receipts.note(index, answer.base_offset, record_count(&batch));
+                        }
                     }
                     code if outcome.is_ok() => {
                         let mut causes = answer.record_errors.iter();

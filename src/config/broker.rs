@@ -15,8 +15,8 @@ use super::syntax::{
 };
 use super::table::{Setting, settings};
 use super::{
-    Address, ConfigError, Description, Listener, Overrides, Role, TopicDefaults, Transport,
-    Warning, connections, dialling, foreign, throttle, tls, topic,
+    ClientAuth, ConfigError, Description, HttpListener, Listener, Overrides, Role, TopicDefaults,
+    Transport, Warning, connections, dialling, foreign, throttle, tls, topic,
 };
 use crate::types::{MIB, NodeId, Uuid};
 
@@ -48,10 +48,15 @@ settings! {
         /// is not set, `abort` in the first data directory.
         abort_file: Option<PathBuf> = "abortFile", default "", Optional(PATH);
 
-        /// Where `/healthz`, `/readyz` and `/metrics` are served; an empty value turns that off.
-        /// An empty host means every IPv4 interface, and with port 0 the kernel picks a port.
-        http_listener: Option<Address> = "http.listener",
-            default "127.0.0.1:8092", Optional(Parsed(Address::parse, "HOST:PORT"));
+        /// Where the [API, the console](http.md), health and metrics are served; an empty value turns
+        /// that off. An empty host means every IPv4 interface, and with port 0 the kernel picks a
+        /// port. With `https://` in front it uses the `ssl.` settings, as a listener named `HTTP`.
+        http_listener: Option<HttpListener> = "http.listener",
+            default "127.0.0.1:8092", Optional(Parsed(HttpListener::parse, "[https://]HOST:PORT"));
+
+        /// Further names by which browsers may reach the API and the console while those need no
+        /// login. Addresses, `localhost`, this host's name and those of its listeners always may.
+        http_hosts: Vec<String> = "http.hosts", default "", List(TEXT);
 
         /// Lets the node start although a data directory, the folder of a partition, or a part of a
         /// commit log is missing or unreadable. Its records are given up. It also gives up a missing
@@ -426,6 +431,15 @@ impl Config {
     /// The value that the broker was started with.
     pub(super) fn text_of(&self, name: &str) -> Option<&str> {
         self.description(name)?.value()
+    }
+
+    /// Whether a listener of this node lets in only those who say who they are.
+    pub fn requires_login(&self) -> bool {
+        let is_own = |name: &String| {
+            (self.listeners.iter().chain(&self.role.controller_listener)).any(|it| it.name == *name)
+        };
+        let mut own = self.transport.tls.iter().filter(|it| is_own(&it.listener));
+        !self.logins.is_empty() || own.any(|it| it.given().client_auth == ClientAuth::Required)
     }
 
     /// The data directories, and then that of the commit logs if they have their own.

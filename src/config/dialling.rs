@@ -7,13 +7,14 @@ use super::node::Node;
 use super::syntax::{Optional, Parsed};
 use super::table::settings;
 use super::{
-    ConfigError, Credentials, Listener, ListenerSettings, Mechanism, Role, SecurityProtocol,
-    TlsConfig, Warning, foreign, logins, per_listener, tls,
+    ConfigError, Credentials, HttpListener, Listener, ListenerSettings, Mechanism, Role,
+    SecurityProtocol, TlsConfig, Warning, foreign, logins, per_listener, tls,
 };
 
 const MECHANISM: Optional<Parsed<Mechanism>> =
     Optional(Parsed(Mechanism::parse, Mechanism::EXPECTED));
 
+const HTTP_LISTENER: &str = "http.listener";
 const PROTOCOL: &str = "security.protocol";
 const CLIENT_MECHANISM: &str = "sasl.mechanism";
 const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
@@ -72,7 +73,26 @@ impl Transport {
             .filter(|_| !role.is_alone()));
         let protocol_of = |listener| node.protocol_of(listener).unwrap_or_default();
         let names = listeners.iter().map(|it| &it.name).chain(for_quorum);
-        let all = Vec::from_iter(names.clone().map(|it| (it.as_str(), protocol_of(it))));
+        let mut all = Vec::from_iter(names.clone().map(|it| (it.as_str(), protocol_of(it))));
+        let http = given.get(HTTP_LISTENER).and_then(HttpListener::parse);
+        let for_http = match http.is_some_and(|it| it.has_tls) {
+            false => None,
+            true if all.iter().any(|(name, _)| *name == HttpListener::NAME) => {
+                let problem = "a listener is named HTTP, which is the name that TLS has here";
+                return Err(given.bad_value(HTTP_LISTENER, problem.to_owned()));
+            }
+            true => {
+                all.push((HttpListener::NAME, SecurityProtocol::Ssl));
+                // As with SASL, a certificate is a login here only if that is asked for by name.
+                let protocol = SecurityProtocol::SaslSsl;
+                Some(TlsConfig::read(
+                    given,
+                    HttpListener::NAME,
+                    protocol,
+                    &mut Vec::new(),
+                ))
+            }
+        };
         warnings.extend(per_listener::review(given, &all)?);
         let tls = names.filter(|name| protocol_of(name).has_tls());
         let tls = tls.map(|name| TlsConfig::read(given, name, protocol_of(name), warnings));
@@ -95,7 +115,7 @@ impl Transport {
         }
         let for_quorum = for_quorum.map_or("", String::as_str);
         Ok(Self {
-            tls: tls.collect::<Result<_, _>>()?,
+            tls: tls.chain(for_http).collect::<Result<_, _>>()?,
             to_brokers: route(&role.peer_listener, brokers, SETTINGS[0].name)?,
             to_controllers: route(for_quorum, controllers, SETTINGS[1].name)?,
         })

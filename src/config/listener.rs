@@ -77,6 +77,24 @@ pub struct Address {
     pub port: u16,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HttpListener {
+    pub address: Address,
+    pub has_tls: bool,
+}
+
+impl HttpListener {
+    /// Under which it has its own settings for TLS.
+    pub const NAME: &str = "HTTP";
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (scheme, address) = text.split_once("://").unwrap_or(("http", text));
+        let has_tls = scheme.eq_ignore_ascii_case("https");
+        let address = Address::parse(address.trim_end_matches('/'))?;
+        (has_tls || scheme.eq_ignore_ascii_case("http")).then_some(Self { address, has_tls })
+    }
+}
+
 impl std::fmt::Display for Address {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.host.contains(':') {

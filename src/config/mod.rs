@@ -49,7 +49,7 @@ pub use dialling::{CommandConfig, Route, Transport};
 pub use error::{ConfigError, Warning};
 pub use group::{GroupConfig, InvalidGroupConfig};
 pub use inherited::{inherited_by_topics, is_inherited_by_topics, node_of_file};
-pub use listener::{Address, Listener, SecurityProtocol};
+pub use listener::{Address, HttpListener, Listener, SecurityProtocol};
 pub use live::{Dynamic, InvalidBrokerConfig, LiveConfig};
 pub use logins::{Logins, Offer, Proof, TokenRules};
 pub use node::{Role, Voter};

@@ -247,6 +247,10 @@ impl<T> IntoIterator for Sifted<T> {
 }
 
 impl Remembered {
+    pub fn forget(&self) {
+        self.0.take();
+    }
+
     fn to(&self, entry: &TopicEntry, call: Call<'_>) -> Operations {
         let rights = &mut *self.0.borrow_mut();
         let version = call.broker.topics().image().version();

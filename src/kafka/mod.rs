@@ -9,6 +9,7 @@
 
 mod access;
 mod acls;
+mod act_for;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_client_quotas;
@@ -86,11 +87,12 @@ use self::access::{Access, Each, Permit, Remembered, Sifted, Whole};
 use self::fetch_session::FetchSession;
 use self::throttle::Throttle;
 use crate::broker::{Broker, Standing};
+use crate::client::ActForRequest;
 use crate::config::SecurityProtocol;
 use crate::coordinator::CoordinatorError;
 use crate::coordinator::group::GroupError;
 use crate::delay::DeliverRequest;
-use crate::metrics;
+use crate::metrics::{self, RequestKind};
 use crate::partition::PartitionError;
 use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, RequestFrame};
 use crate::replication::StreamRequest;
@@ -105,8 +107,10 @@ pub struct Session {
     broker: Rc<Broker>,
     listener: Arc<str>,
     protocol: SecurityProtocol,
-    peer: IpAddr,
+    peer: Cell<IpAddr>,
     principal: RefCell<Principal>,
+    /// Whether those two are of a user for whom another broker acts.
+    is_borrowed: Cell<bool>,
     rights: Remembered,
     standing: Cell<Standing>,
     fetch_session: RefCell<Option<FetchSession>>,
@@ -268,7 +272,8 @@ impl Session {
             protocol: found.expect("it came through a listener").protocol,
             broker,
             listener,
-            peer,
+            peer: Cell::new(peer),
+            is_borrowed: Cell::new(false),
             principal: RefCell::new(principal),
             rights: Remembered::default(),
             standing: Cell::default(),
@@ -314,7 +319,7 @@ impl Session {
 
     /// Whether a new session with the same principal could take its place unnoticed.
     pub fn is_replaceable(&self) -> bool {
-        self.fetch_session.borrow().is_none()
+        self.fetch_session.borrow().is_none() && !self.is_borrowed.get()
     }
 
     pub fn protocol(&self) -> SecurityProtocol {
@@ -326,7 +331,7 @@ impl Session {
     }
 
     fn caller(&self) -> Caller {
-        Caller::new(self.principal(), self.peer)
+        Caller::new(self.principal(), self.peer.get())
     }
 }
 
@@ -338,6 +343,15 @@ impl Request {
             size_bytes: frame.len(),
             allocated_bytes,
         })
+    }
+
+    pub fn kind(&self) -> RequestKind {
+        match self.frame.header.api_key {
+            ApiKey::PRODUCE => RequestKind::Produce,
+            ApiKey::FETCH => RequestKind::Fetch,
+            ApiKey::OFFSET_COMMIT => RequestKind::Commit,
+            _ => RequestKind::Other,
+        }
     }
 
     /// Whether brokers send it to each other.
@@ -382,8 +396,14 @@ impl Request {
     }
 
     pub async fn serve(self, session: &Session) -> Result<Reply, Hangup> {
-        if self.frame.header.api_key == ApiKey::DELIVER && session.check_serves_peers().is_ok() {
-            return Box::pin(serve::<DeliverRequest>(self, session)).await;
+        match self.frame.header.api_key {
+            ApiKey::DELIVER if session.check_serves_peers().is_ok() => {
+                return Box::pin(serve::<DeliverRequest>(self, session)).await;
+            }
+            ApiKey::ACT_FOR if session.check_serves_peers().is_ok() => {
+                return Box::pin(serve::<ActForRequest>(self, session)).await;
+            }
+            _ => {}
         }
         match api_versions::answer_if_too_new(&self.frame.header) {
             Some(reply) => Ok(reply),
@@ -440,7 +460,7 @@ impl<'a> Call<'a> {
 
     /// The client's address, as Kafka shows it for the members of groups.
     fn client_host(self) -> String {
-        format!("/{}", self.session.peer.to_canonical())
+        format!("/{}", self.session.peer.get().to_canonical())
     }
 
     /// Waits for a request that a coordinator may park, but not past the end of the connection.

@@ -67,7 +67,7 @@ impl<'a> Meter<'a> {
                 Traffic::Fetch => Counter::ThrottledFetches,
             };
             metrics::add(counter, 1);
-            metrics::add(Counter::ThrottledMilliseconds, delay_ms as usize);
+            metrics::count_throttling(Duration::from_millis(delay_ms as u64));
         }
         delay_ms as i32
     }

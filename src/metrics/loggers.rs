@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{Registry, reload};
+use tracing_subscriber::{Layer, Registry, reload};
 
 /// Gives its level to every logger that has none of its own.
 pub const ROOT: &str = "root";
@@ -34,7 +34,7 @@ static LEVELS: Mutex<BTreeMap<String, LevelFilter>> = Mutex::new(BTreeMap::new()
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
 /// Logs to standard error. `wanted` is a level, or a list of levels and `MODULE=LEVEL`.
-pub fn start(wanted: Option<&str>) {
+pub fn start(wanted: Option<&str>, is_json: bool) {
     let wanted: Targets = wanted
         .filter(|it| !it.is_empty())
         .and_then(|it| it.parse().ok())
@@ -48,9 +48,14 @@ pub fn start(wanted: Option<&str>) {
     let (filter, handle) = reload::Layer::new(targets(&levels));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
         .log_internal_errors(false);
+    let lines = match is_json {
+        true => lines.json().flatten_event(true).boxed(),
+        false => (lines
+            .with_ansi(io::stderr().is_terminal())
+            .with_target(false))
+        .boxed(),
+    };
     tracing_subscriber::registry()
         .with(filter)
         .with(lines)

@@ -11,8 +11,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use histogram::Histogram;
-pub use text::{CONTENT_TYPE, Kind, Page};
+use rustc_hash::FxHashMap;
+
+pub use self::histogram::Histogram;
+pub use self::text::{CONTENT_TYPE, Kind, Page};
+use crate::types::TopicId;
 
 thread_local! {
     static COUNTS: RefCell<Counts> = RefCell::default();
@@ -43,7 +46,6 @@ counters! {
     SentBytes = "sent_bytes_total", "Bytes written to clients.";
     ThrottledProduces = "throttled_produces_total", "Produce requests that were over a quota.";
     ThrottledFetches = "throttled_fetches_total", "Fetches and searches that were over a quota.";
-    ThrottledMilliseconds = "throttled_milliseconds_total", "How long those were told to wait.";
     AppendedBytes = "appended_bytes_total", "Bytes of batches appended, as stored.";
     AppendedRecords = "appended_records_total", "Records appended.";
     FetchedBytes = "fetched_bytes_total", "Bytes of batches in answers to fetches.";
@@ -72,8 +74,32 @@ pub struct Counts {
     pub requests: BTreeMap<i16, u64>,
     /// By API key and error code.
     pub errors: BTreeMap<(i16, i16), u64>,
+    /// In the order of [`RequestKind::ALL`].
+    pub request_latency: [Histogram; RequestKind::ALL.len()],
     pub sync_latency: Histogram,
     pub delay_lateness: Histogram,
+    pub throttled: Duration,
+    pub topics: FxHashMap<TopicId, Traffic>,
+}
+
+/// A histogram for each type of request on each shard would be most of the page.
+#[derive(Clone, Copy)]
+pub enum RequestKind {
+    Produce,
+    Fetch,
+    Commit,
+    Other,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub appended_bytes: u64,
+    pub appended_records: u64,
+    pub fetched_bytes: u64,
+}
+
+impl RequestKind {
+    pub const ALL: [&str; 4] = ["produce", "fetch", "commit", "other"];
 }
 
 impl Counts {
@@ -95,9 +121,32 @@ pub fn count_error(api_key: i16, code: i16) {
     COUNTS.with_borrow_mut(|counts| *counts.errors.entry((api_key, code)).or_default() += 1);
 }
 
-pub fn count_append(bytes: usize, records: usize) {
+pub fn count_answer(kind: RequestKind, latency: Duration) {
+    COUNTS.with_borrow_mut(|counts| counts.request_latency[kind as usize].observe(latency));
+}
+
+pub fn count_throttling(delay: Duration) {
+    COUNTS.with_borrow_mut(|counts| counts.throttled += delay);
+}
+
+pub fn count_append(topic: TopicId, bytes: usize, records: usize) {
     add(Counter::AppendedBytes, bytes);
     add(Counter::AppendedRecords, records);
+    COUNTS.with_borrow_mut(|counts| {
+        let traffic = counts.topics.entry(topic).or_default();
+        traffic.appended_bytes += bytes as u64;
+        traffic.appended_records += records as u64;
+    });
+}
+
+pub fn count_fetch(topic: TopicId, bytes: usize, records: usize) {
+    add(Counter::FetchedBytes, bytes);
+    add(Counter::FetchedRecords, records);
+    COUNTS.with_borrow_mut(|it| it.topics.entry(topic).or_default().fetched_bytes += bytes as u64);
+}
+
+pub fn forget_topic(topic: TopicId) {
+    COUNTS.with_borrow_mut(|counts| counts.topics.remove(&topic));
 }
 
 pub fn count_round(bytes: usize) {
@@ -111,6 +160,10 @@ pub fn count_sync(latency: Duration) {
 
 pub fn count_lateness(of_records: impl Iterator<Item = Duration>) {
     COUNTS.with_borrow_mut(|counts| of_records.for_each(|it| counts.delay_lateness.observe(it)));
+}
+
+pub fn total(counter: Counter) -> u64 {
+    COUNTS.with_borrow(|counts| counts.total(counter))
 }
 
 pub fn snapshot() -> Counts {

@@ -48,13 +48,14 @@ impl Family<'_> {
         self.line("", labels, value);
     }
 
-    pub fn histogram(&mut self, label: Label<'_>, histogram: &Histogram) {
+    pub fn histogram(&mut self, labels: &[Label<'_>], histogram: &Histogram) {
         for (bound, count) in histogram.cumulative() {
-            self.line("_bucket", &[label, ("le", &bound)], count);
+            self.line("_bucket", &[labels, &[("le", &bound)]].concat(), count);
         }
-        self.line("_bucket", &[label, ("le", &"+Inf")], histogram.count());
-        self.line("_sum", &[label], histogram.sum().as_secs_f64());
-        self.line("_count", &[label], histogram.count());
+        let count = histogram.count();
+        self.line("_bucket", &[labels, &[("le", &"+Inf")]].concat(), count);
+        self.line("_sum", labels, histogram.sum().as_secs_f64());
+        self.line("_count", labels, count);
     }
 
     fn line(&mut self, suffix: &str, labels: &[Label<'_>], value: impl Display) {
@@ -86,7 +87,7 @@ mod tests {
         }
         let mut page = Page::default();
         page.family(Kind::Histogram, "t", "Times.")
-            .histogram(("of", &"\\\"\n"), &histogram);
+            .histogram(&[("of", &"\\\"\n")], &histogram);
         let text = page.finish();
         for line in [
             "# TYPE corelane_t histogram",

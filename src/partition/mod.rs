@@ -331,7 +331,8 @@ impl Partition {
 
     fn put(&self, store: &Rc<Store>, batch: ValidBatch, now: Timestamp) -> Appended {
         let (header, base_offset) = (batch.header(), self.log.end_offset());
-        crate::metrics::count_append(batch.len(), header.record_count() as usize);
+        let topic = self.log.partition().topic;
+        crate::metrics::count_append(topic, batch.len(), header.record_count() as usize);
         let bytes = batch.assign(base_offset, self.leader_epoch, now);
         store.append(&self.log, bytes, now);
         self.replicas.announce();

@@ -90,6 +90,7 @@ named_number! {
         // Ours, far from any that Kafka will give out.
         REPLICATE = 10000,
         DELIVER = 10010,
+        ACT_FOR = 10020,
         // Clients see this one, so it also avoids the keys from 10000 that other brokers advertise.
         FIND_RECORDS = 20000,
     }

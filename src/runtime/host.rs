@@ -32,6 +32,11 @@ pub fn thread_cpu_time() -> Duration {
     Duration::new(used.tv_sec as u64, used.tv_nsec as u32)
 }
 
+pub fn resident_bytes() -> Option<usize> {
+    let figures = fs::read_to_string("/proc/self/statm").ok()?;
+    Some(figures.split(' ').nth(1)?.parse::<usize>().ok()? * rustix::param::page_size())
+}
+
 /// The host's memory, or the lowest limit of the process's cgroups if that is less.
 pub fn memory_bytes() -> u64 {
     let host = rustix::system::sysinfo();

@@ -19,7 +19,7 @@ pub mod time;
 pub mod tls;
 
 pub use executor::{Executor, StartError};
-pub use task::{Task, offload, spawn, spawn_background, yield_if_needed};
+pub use task::{Task, offload, on_own_thread, spawn, spawn_background, yield_if_needed};
 
 /// Unpredictable bits from the kernel, for ids; repeatable ones in a simulation.
 pub fn random() -> u64 {

@@ -52,6 +52,13 @@ pub fn listen(
     Ok(socket.into())
 }
 
+/// Two connected sockets that have no address, for a client within this process. They are Unix
+/// sockets, in the type that all connections have.
+pub fn pair() -> io::Result<(TcpStream, TcpStream)> {
+    let (one, other) = socket2::Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+    Ok((one.into(), other.into()))
+}
+
 /// Connects to the first of the host's addresses that accepts within `patience`.
 pub async fn connect(host: &str, port: u16, patience: Duration) -> io::Result<Socket> {
     let addresses = match host.parse() {
@@ -144,7 +151,11 @@ impl Detached {
 impl Socket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        stream.set_nodelay(true)?;
+        match stream.set_nodelay(true) {
+            // One of a `pair`.
+            Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {}
+            result => result?,
+        }
         SockRef::from(&stream).set_keepalive(true)?;
         Ok(Self {
             stream: PollableFd::new(stream)?,
@@ -303,11 +314,20 @@ impl Socket {
         }
     }
 
-    async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
+    pub async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             bytes = &bytes[self.write(&[IoSlice::new(bytes)]).await?..];
         }
         Ok(())
+    }
+
+    /// Tells the peer that nothing follows. What is read from now on is no longer decrypted.
+    pub fn end_writing(&self) -> io::Result<()> {
+        // Records that were given up on must not be sent after all.
+        if let Some(session) = self.tls.take().filter(|tls| !tls.is_writing()) {
+            let _ = self.send(&[IoSlice::new(&session.farewell())]);
+        }
+        self.stream.get_ref().shutdown(Shutdown::Write)
     }
 
     fn send(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -369,12 +389,9 @@ impl Drop for Socket {
     /// A poll that is still on the ring keeps the socket open past its `close`; shutting it down
     /// ends that poll and tells the peer now.
     fn drop(&mut self) {
-        // Records that were given up on must not be sent after all.
-        if let Some(session) = self.tls.take().filter(|tls| !tls.is_writing()) {
-            let _ = self.send(&[IoSlice::new(&session.farewell())]);
-        }
         if !self.is_handed_over.get() {
-            let _ = self.stream.get_ref().shutdown(Shutdown::Both);
+            let _ = self.end_writing();
+            let _ = self.stream.get_ref().shutdown(Shutdown::Read);
         }
     }
 }

@@ -45,6 +45,20 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     glommio::executor().spawn_blocking(work).await
 }
 
+/// Runs work that waits for the network on a new thread, so that the helpers stay free.
+pub fn on_own_thread<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+    name: &str,
+    work: W,
+) -> impl Future<Output = std::io::Result<T>> + use<T, W> {
+    let (sender, result) = oneshot::channel();
+    let thread = std::thread::Builder::new().name(name.into());
+    let started = thread.spawn(move || drop(sender.send(work()))).map(drop);
+    async {
+        started?;
+        Ok(result.await.expect("a panic ends the process"))
+    }
+}
+
 pub(super) fn create_queues() {
     let shares = Shares::Static(BACKGROUND_SHARES);
     let queue = glommio::executor().create_task_queue(shares, Latency::NotImportant, "background");

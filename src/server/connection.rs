@@ -16,7 +16,7 @@ use super::admission::Place;
 use super::affinity::Affinity;
 use super::doorman::{Dismissal, Doorman, Pass};
 use super::frames::{FrameError, FrameReader};
-use super::replies::{Replies, SendError};
+use super::replies::{Replies, SendError, Stub};
 use crate::broker::{self, Broker};
 use crate::kafka::{Hangup, Reply, Request, Session};
 use crate::metrics::{self, Counter};
@@ -68,7 +68,8 @@ enum End {
 struct Origin {
     peer: SocketAddr,
     listener: Arc<str>,
-    place: Place,
+    /// `None` within the process.
+    place: Option<Place>,
     accepted_at: Instant,
 }
 
@@ -95,10 +96,34 @@ pub fn start(stream: TcpStream, peer: SocketAddr, listener: Arc<str>, place: Pla
     let origin = Origin {
         peer,
         listener,
-        place,
+        place: Some(place),
         accepted_at: time::now(),
     };
     take_on(Socket::new(stream), origin, None);
+}
+
+/// Serves a connection from within the process, for a user whom the HTTP API has let in. It is told
+/// of the other brokers as those know each other.
+pub fn start_for(principal: Principal, stream: TcpStream, peer: SocketAddr) {
+    let broker = Broker::current();
+    let origin = Origin {
+        peer,
+        listener: broker.config().role.peer_listener.as_str().into(),
+        place: None,
+        accepted_at: time::now(),
+    };
+    let luggage = Luggage {
+        principal,
+        pass: Pass::default(),
+        affinity: Affinity::new(broker.shard()),
+    };
+    take_on(Socket::new(stream), origin, Some(luggage));
+}
+
+impl Origin {
+    fn is_on_trial(&self) -> bool {
+        self.place.as_ref().is_some_and(Place::is_on_trial)
+    }
 }
 
 fn take_on(socket: io::Result<Socket>, origin: Origin, luggage: Option<Luggage>) {
@@ -206,14 +231,15 @@ impl Connection<'_> {
             {
                 continue;
             }
-            let request_bytes = frame.bytes.len();
+            let bytes = frame.bytes.len();
             let request = Request::parse(frame.bytes, frame.allocated_bytes)?;
+            let timing = Some((request.kind(), time::now()));
             if let Some(request) = request.stream_request(session)? {
                 replies.until_all_sent().await;
                 let (stream, shard) = (socket.hand_over()?, usize::from(request.shard));
                 broker.node.shards[shard].submit(move || broker::feed(stream, request));
                 return Err(End::Replication);
-            } else if origin.place.is_on_trial() && !request.is_among_peers() {
+            } else if origin.is_on_trial() && !request.is_among_peers() {
                 return Err(End::Excess);
             }
             let reply = if let Some(key) = request.overlapping_type() {
@@ -235,7 +261,7 @@ impl Connection<'_> {
                 drop(frame.memory);
                 or(request.serve(session), self.hurry_when_ending()).await?
             };
-            replies.push(reply, request_bytes);
+            replies.push(reply, Stub { bytes, timing });
             affinity.note(session.take_sole_owner());
             runtime::yield_if_needed().await;
         }
@@ -298,7 +324,7 @@ impl Connection<'_> {
     }
 
     async fn idle(&self) -> End {
-        if self.origin.place.is_on_trial() {
+        if self.origin.is_on_trial() {
             time::sleep(TRIAL_PATIENCE).await;
             return End::Excess;
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::frames::{FrameError, FrameReader};
-use super::replies::Replies;
+use super::replies::{Replies, Stub};
 use crate::config::{Config, Mechanism};
 use crate::kafka::Session;
 use crate::kafka::login::{self, Conversation, LoginFailure, Outcome, Turn};
@@ -48,11 +48,10 @@ pub struct Pass {
     renewed_at: Option<Instant>,
 }
 
-/// For the listeners that serve clients.
+/// For every listener with SASL. The HTTP API takes the users of all.
 pub fn open_gates(config: &Config) -> Result<BTreeMap<String, Gate>, KeysError> {
-    let names = config.listeners.iter().map(|listener| &listener.name);
-    let with_sasl = names.filter_map(|name| config.logins.get_key_value(name));
-    (with_sasl.map(|(name, logins)| Ok((name.clone(), Gate::open(name, logins)?)))).collect()
+    let all = config.logins.iter();
+    (all.map(|(name, logins)| Ok((name.clone(), Gate::open(name, logins)?)))).collect()
 }
 
 impl<'a> Doorman<'a> {
@@ -139,7 +138,7 @@ impl<'a> Doorman<'a> {
             if let Outcome::Doomed(failure) | Outcome::Refused(failure) = &outcome {
                 self.hold_back(failure).await;
             }
-            self.replies.push(reply, 0);
+            self.replies.push(reply, Stub::default());
             match outcome {
                 Outcome::Open | Outcome::Doomed(_) => {}
                 Outcome::Refused(_) => return Err(Dismissal::Failed),

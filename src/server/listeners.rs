@@ -17,7 +17,7 @@ use super::admission::Admission;
 use super::{ServeError, connection};
 use crate::broker::Node;
 use crate::client::Dialer;
-use crate::config::{Address, ClientAuth, Config, Listener};
+use crate::config::{Address, ClientAuth, Config, HttpListener, Listener};
 use crate::metadata::Endpoint;
 use crate::quorum::{Gate, Network};
 use crate::runtime::net::{self, Acceptor};
@@ -122,13 +122,29 @@ pub fn for_quorum(config: &Config, keyring: &Keyring) -> Result<Network, ServeEr
 
 /// Opens `http.listener`, unless that is turned off.
 pub fn bind_http(config: &Config) -> Result<Option<TcpListener>, ListenError> {
-    let Some(Address { host, port }) = &config.http_listener else {
+    let Some(HttpListener { address, has_tls }) = &config.http_listener else {
         return Ok(None);
     };
+    let Address { host, port } = address;
     let host = if host.is_empty() { "0.0.0.0" } else { host };
     let socket = open(host, *port, config).and_then(|socket| {
         let address = socket.local_addr()?;
-        tracing::info!("health and metrics are at http://{address}");
+        let scheme = if *has_tls { "https" } else { "http" };
+        tracing::info!("the console, the API and the metrics are at {scheme}://{address}");
+        match (
+            address.ip().to_canonical().is_loopback(),
+            config.requires_login(),
+        ) {
+            (false, false) => tracing::warn!(
+                "http.listener is open beyond loopback, and lets anyone read and change topics \
+                 without a login; it asks for one once a listener does"
+            ),
+            (false, true) if !has_tls => tracing::warn!(
+                "http.listener is open beyond loopback, and takes passwords in the clear; put \
+                 https:// before its address"
+            ),
+            _ => {}
+        }
         Ok(Some(socket))
     });
     socket.map_err(|source| ListenError {

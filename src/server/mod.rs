@@ -110,7 +110,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     let http = listeners::bind_http(&config)?;
     let shards = resources.start_shards()?;
     let systemd = Systemd::find(std::env::var_os);
-    let monitor = Monitor::start(&config, http, systemd, &control, &shards)?;
+    let monitor = Monitor::start(&config, &keyring, http, systemd, &control, &shards)?;
     let server = block_on(Server::start(
         Arc::new(config),
         &resources,

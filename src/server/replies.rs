@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::poll_once;
 
 use super::frames::FrameMemory;
 use crate::broker::Memory;
 use crate::kafka::{Hangup, Reply, Response};
+use crate::metrics::{self, RequestKind};
 use crate::runtime::net::Socket;
 use crate::runtime::sync::Event;
 use crate::runtime::time;
@@ -40,10 +41,17 @@ pub enum SendError {
     Stalled,
 }
 
+/// What is kept of a request until its reply is sent.
+#[derive(Clone, Copy, Default)]
+pub struct Stub {
+    pub bytes: usize,
+    /// When it had arrived whole. The steps of a login are not timed.
+    pub timing: Option<(RequestKind, Instant)>,
+}
+
 #[derive(Default)]
 pub struct Replies {
-    /// Each with the size of its request.
-    queue: RefCell<VecDeque<(Reply, usize)>>,
+    queue: RefCell<VecDeque<(Reply, Stub)>>,
     /// The number and size of the requests whose replies are queued or being sent.
     unanswered: Cell<(usize, usize)>,
     is_writing: Cell<bool>,
@@ -52,10 +60,10 @@ pub struct Replies {
 }
 
 impl Replies {
-    pub fn push(&self, reply: Reply, request_bytes: usize) {
+    pub fn push(&self, reply: Reply, request: Stub) {
         self.unanswered
-            .update(|(count, bytes)| (count + 1, bytes + request_bytes));
-        self.queue.borrow_mut().push_back((reply, request_bytes));
+            .update(|(count, bytes)| (count + 1, bytes + request.bytes));
+        self.queue.borrow_mut().push_back((reply, request));
         self.queued.notify();
     }
 
@@ -85,14 +93,22 @@ impl Replies {
         loop {
             self.queued.until(|| !self.queue.borrow().is_empty()).await;
             let first = self.queue.borrow_mut().pop_front();
-            let (first, mut request_bytes) = first.expect("a reply is queued");
+            let (first, request) = first.expect("a reply is queued");
             let mut responses = vec![match first {
                 Reply::Ready(response) => response,
                 Reply::Pending(task) => task.await?,
             }];
-            while let Some((response, bytes)) = self.take_ready().await? {
+            let now = time::now();
+            let settle = |request: Stub| {
+                if let Some((kind, arrived_at)) = request.timing {
+                    metrics::count_answer(kind, now.saturating_duration_since(arrived_at));
+                }
+                request.bytes
+            };
+            let mut request_bytes = settle(request);
+            while let Some((response, request)) = self.take_ready().await? {
                 responses.push(response);
-                request_bytes += bytes;
+                request_bytes += settle(request);
             }
             self.is_writing.set(true);
             write_all(socket, &responses, memory).await?;
@@ -103,19 +119,19 @@ impl Replies {
         }
     }
 
-    async fn take_ready(&self) -> Result<Option<(Response, usize)>, Hangup> {
+    async fn take_ready(&self) -> Result<Option<(Response, Stub)>, Hangup> {
         let next = self.queue.borrow_mut().pop_front();
         match next {
             None => Ok(None),
-            Some((Reply::Ready(response), bytes)) => Ok(Some((response, bytes))),
-            Some((Reply::Pending(mut task), bytes)) => {
+            Some((Reply::Ready(response), request)) => Ok(Some((response, request))),
+            Some((Reply::Pending(mut task), request)) => {
                 let response = poll_once(&mut task).await.transpose()?;
                 if response.is_none() {
                     self.queue
                         .borrow_mut()
-                        .push_front((Reply::Pending(task), bytes));
+                        .push_front((Reply::Pending(task), request));
                 }
-                Ok(response.map(|response| (response, bytes)))
+                Ok(response.map(|response| (response, request)))
             }
         }
     }

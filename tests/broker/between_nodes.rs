@@ -69,7 +69,7 @@ fn secured_node(cluster: &Cluster, id: i32, authority: &Authority, protocol: &st
     node
 }
 
-fn secured_cluster(authority: &Authority, protocol: &str) -> Cluster {
+pub fn secured_cluster(authority: &Authority, protocol: &str) -> Cluster {
     let mut cluster = Cluster::new(&[]);
     for id in 1..=3 {
         *cluster.node(id) = secured_node(&cluster, id, authority, protocol);

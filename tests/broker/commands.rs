@@ -29,7 +29,7 @@ pub fn run(broker: &Broker, line: &str, input: &[u8]) -> Output {
 
 /// Expects success, and gives standard output.
 #[track_caller]
-fn printed(output: Output) -> String {
+pub fn printed(output: Output) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{errors}");
     String::from_utf8(output.stdout).unwrap()
@@ -91,7 +91,11 @@ fn a_topic_is_created_described_altered_and_deleted() {
     assert_eq!(topic["partitions"][1]["end_offset"], 2);
     assert_eq!(topic["partitions"][2]["leader"], 1);
 
-    ask(&broker, "topic delete t");
+    assert_mentions(
+        &complaint(run(&broker, "topic delete t", b"y\n")),
+        &["--yes"],
+    );
+    ask(&broker, "topic delete t --yes");
     assert_eq!(ask(&broker, "topic list"), "");
 }
 

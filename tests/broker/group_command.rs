@@ -29,8 +29,7 @@ fn a_group_is_described_reset_and_deleted() {
     member.beat(&mut client);
 
     assert_eq!(ask(&broker, "group list"), "a@\"b\"\\\\n\\u{1b}[2Jé\ng\n");
-    let listed =
-        json!({"id": "g", "type": "consumer", "protocol_type": "consumer", "state": "Stable"});
+    let listed = json!({"id": "g", "type": "consumer", "protocol_type": "consumer", "state": "Stable", "lag": 2});
     assert_eq!(objects(&ask(&broker, "group list --json"))[1], listed);
     let text = ask(&broker, "group describe");
     assert_mentions(

@@ -6,6 +6,9 @@
 
 mod acls;
 mod adoption;
+mod api;
+mod api_access;
+mod backup;
 mod between_nodes;
 mod cleanup;
 mod cluster_command;
@@ -22,6 +25,7 @@ mod fetch;
 mod greed;
 mod group_command;
 mod groups;
+mod host;
 mod idempotence;
 mod import;
 mod isolation;
@@ -35,6 +39,7 @@ mod lookup;
 mod moving;
 mod offsets;
 mod overload;
+mod pipelines;
 mod places;
 mod produce;
 mod quorum;

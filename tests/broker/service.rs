@@ -9,15 +9,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::commands::{ask, objects};
 use crate::support::batches::{batch, sized};
-use crate::support::{Broker, OK, assert_mentions, requests, wait_until};
-
-const WITH_HTTP: &str = "http.listener=127.0.0.1:0";
+use crate::support::cluster::Cluster;
+use crate::support::http::WITH_HTTP;
+use crate::support::{Broker, OK, assert_mentions, corelane, requests, wait_until};
 
 fn connect(broker: &Broker) -> TcpStream {
-    let log = broker.log();
-    let address = log.split_once("http://").unwrap().1.lines().next().unwrap();
-    TcpStream::connect(address).unwrap()
+    TcpStream::connect(broker.http().address).unwrap()
 }
 
 fn send(broker: &Broker, request: &str) -> String {
@@ -71,6 +70,10 @@ fn metrics_count_what_clients_did_and_are_all_documented() {
         ("fetched_records_total", "", 3.0),
         ("fetched_bytes_total", "", batch_bytes),
         ("commit_rounds_total", "", 2.0),
+        ("request_seconds_count", r#"kind="produce""#, 2.0),
+        ("topic_appended_records_total", r#"topic="t""#, 6.0),
+        ("topic_fetched_bytes_total", r#"topic="t""#, batch_bytes),
+        ("topic_size_bytes", r#"topic="t""#, 2.0 * batch_bytes),
     ] {
         assert_eq!(sum(&page, name, labels), expected, "{name}");
     }
@@ -102,14 +105,52 @@ fn metrics_count_what_clients_did_and_are_all_documented() {
 }
 
 #[test]
+fn a_groups_coordinator_reports_its_lag_in_the_partitions_of_every_broker() {
+    let mut cluster = Cluster::running(&[WITH_HTTP, "offsets.topic.num.partitions=1"]);
+    cluster.create("t", 3, 1, &[]);
+    for index in [0, 1, 1, 2] {
+        cluster.produce("t", index, "v");
+    }
+    ask(
+        cluster.node(1),
+        "group reset a\"\nb --topic t --to start --yes",
+    );
+    let coordinator = cluster.leader("__consumer_offsets", 0);
+    let labels = r#"{group="a\"\nb",topic="t"}"#;
+    wait_until("the lag is reported", || {
+        let page = get(cluster.node(coordinator), "/metrics");
+        page.contains(&format!("group_lag{labels} 4\n"))
+            && page.contains(&format!("group_lag_max{labels} 2\n"))
+    });
+}
+
+#[test]
+fn every_line_of_a_json_log_is_an_object_also_that_of_a_refusal() {
+    let settings =
+        ["listeners=SSL://127.0.0.1:0", "un\"known=1"].map(|it| format!("--override={it}"));
+    let output = corelane()
+        .args(["serve", "--log-format", "json"])
+        .args(settings)
+        .output()
+        .unwrap();
+    let lines = objects(str::from_utf8(&output.stderr).unwrap());
+    let levels = Vec::from_iter(lines.iter().map(|it| it["level"].as_str().unwrap()));
+    assert_eq!(levels, ["WARN", "ERROR"]);
+    assert_mentions(
+        lines[1]["message"].as_str().unwrap(),
+        &["ssl.keystore.location"],
+    );
+}
+
+#[test]
 fn bad_and_idle_http_clients_keep_nobody_out() {
     let broker = Broker::running(&[WITH_HTTP]);
     let mut idle = Vec::from_iter((0..100).map(|_| connect(&broker)));
-    let endless = format!("{:a<8192}", "GET / HTTP/1.1\r\nLong: ");
+    let endless = format!("{:a<16384}", "GET / HTTP/1.1\r\nLong: ");
     for (request, status) in [
         ("GET /healthz HTTP/1.0\r\n\r\n", 200),
         ("GET /readyz?verbose HTTP/1.1\r\n\r\n", 200),
-        ("GET / HTTP/1.1\r\n\r\n", 404),
+        ("GET /nothing HTTP/1.1\r\nHost: localhost\r\n\r\n", 404),
         ("POST /metrics HTTP/1.1\r\n\r\n", 405),
         ("\0\0\0\x01", 400),
         (&endless, 431),

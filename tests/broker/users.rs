@@ -176,7 +176,8 @@ fn the_command_creates_changes_lists_and_deletes() {
     );
     run("create \x1b[2J", "x").unwrap();
     assert_mentions(&run("list", "").unwrap(), &["\\u{1b}[2J", "  ann ", "5000"]);
-    run("delete ann", "").unwrap();
+    assert_mentions(&run("delete ann", "").unwrap_err(), &["--yes"]);
+    run("delete ann --yes", "").unwrap();
     assert!(!can_log_in(&broker, "ann", "new"));
     assert_mentions(&run("delete ann", "").unwrap_err(), &["no user"]);
 }

@@ -14,7 +14,7 @@ use futures_util::future::select_all;
 use self::owned::read_owned;
 use super::route::{self, Owned, Results, Routed};
 use super::{Broker, Standing};
-use crate::metrics::{self, Counter};
+use crate::metrics;
 use crate::partition::{EpochEnd, Partition, ReadPosition};
 use crate::record;
 use crate::runtime::sync::{Event, Share};
@@ -87,7 +87,11 @@ pub async fn fetch(
         let is_complete =
             |read: &Result<Read, _>| read.as_ref().is_ok_and(|it| it.complete_to.is_some());
         if !may_wait || total_bytes >= limits.bytes_min || !reads.iter().all(is_complete) {
-            reads.iter().flatten().for_each(count_fetched);
+            for (request, read) in requests.iter().zip(&reads) {
+                if let (Ok((target, request)), Ok(read)) = (request, read) {
+                    count_fetched(request.view.unwrap_or(target.partition.topic), read);
+                }
+            }
             return (reads, memory);
         }
         let seen = (requests.iter().zip(reads)).filter_map(|(request, read)| {
@@ -106,14 +110,15 @@ pub async fn fetch(
     }
 }
 
-fn count_fetched(read: &Read) {
+fn count_fetched(topic: TopicId, read: &Read) {
     let batches = read.chunks.iter().flat_map(|chunk| record::batches(chunk));
+    let (mut bytes, mut records) = (0, 0);
     for (header, batch) in batches.flatten() {
-        metrics::add(Counter::FetchedBytes, batch.len());
-        metrics::add(
-            Counter::FetchedRecords,
-            header.record_count().max(0) as usize,
-        );
+        bytes += batch.len();
+        records += header.record_count().max(0) as usize;
+    }
+    if bytes > 0 {
+        metrics::count_fetch(topic, bytes, records);
     }
 }
 

@@ -17,21 +17,13 @@ use serde_json::Value;
 use super::Patience;
 use super::offline::{self, Result};
 use crate::client::Bootstrap;
+use crate::operator::status::numbers;
 use crate::types::NodeId;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Inspect a cluster, move its replicas, and manage its nodes
 #[derive(Debug, clap::Args)]
-#[command(after_help = "\
-Examples:
-  corelane cluster status
-  corelane cluster status --wait                 between the steps of a rolling restart
-  corelane cluster rebalance --throttle 50MiB    after a broker was added
-  corelane cluster drain 4                       then stop node 4, and:
-  corelane cluster remove 4
-  corelane cluster elect --unclean --topic orders --partition 3
-  corelane cluster recover /var/lib/corelane --dry-run")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -121,8 +113,4 @@ fn node_id(text: &str) -> std::result::Result<NodeId, &'static str> {
 
 fn listed(ids: &[NodeId]) -> String {
     Vec::from_iter(ids.iter().map(NodeId::to_string)).join(",")
-}
-
-fn numbers(ids: &[NodeId]) -> Vec<i32> {
-    ids.iter().map(|id| id.0).collect()
 }

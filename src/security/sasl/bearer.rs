@@ -25,12 +25,16 @@ impl Validator {
 
     pub fn admit(&self, message: &str, now: Timestamp) -> Result<Admission, Denial> {
         let (acts_as, token) = read_message(message).ok_or(Denial::Malformed)?;
-        let claims = self.signed_claims(token).map_err(Denial::Token)?;
-        let admission = judge(&claims, &self.rules, now).map_err(Denial::Token)?;
+        let admission = self.check(token, now)?;
         match acts_as.is_some_and(|other| other != admission.principal.name()) {
             true => Err(Denial::OtherName),
             false => Ok(admission),
         }
+    }
+
+    pub fn check(&self, token: &str, now: Timestamp) -> Result<Admission, Denial> {
+        let claims = self.signed_claims(token).map_err(Denial::Token)?;
+        judge(&claims, &self.rules, now).map_err(Denial::Token)
     }
 
     /// A key that the token brings along or points to is never looked at.

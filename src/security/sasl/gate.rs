@@ -86,10 +86,6 @@ impl Gate {
 
     /// For a front door that gets a password as it is. Any user of PLAIN or SCRAM on this listener
     /// passes. Passwords are stretched on a helper thread, one at a time.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "Kafka's protocol has no use for it")
-    )]
     pub async fn check_password(
         &self,
         name: &str,
@@ -119,6 +115,14 @@ impl Gate {
             };
         }
         outcome.map(|()| Principal::user(name))
+    }
+
+    /// For a front door that gets a token as it is. `None` if this listener takes none.
+    pub fn check_token(&self, token: &str, now: Timestamp) -> Option<Result<Principal, Denial>> {
+        self.ways.iter().find_map(|way| match &way.checker {
+            Checker::Bearer(validator) => Some(validator.check(token, now).map(|it| it.principal)),
+            _ => None,
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::context::{self, Ends};
 use super::{Tls, TlsError};
-use crate::config::{Config, Stores, TlsConfig};
+use crate::config::{Config, HttpListener, Stores, TlsConfig};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up TLS for the listener {listener}: {cause}")]
@@ -25,7 +25,7 @@ impl Keyring {
             let mut own = config.listeners.iter().chain(&role.controller_listener);
             let routes = [&transport.to_brokers, &transport.to_controllers];
             let ends = Ends {
-                accepts: own.any(|listener| listener.name == *name),
+                accepts: own.any(|listener| listener.name == *name) || name == HttpListener::NAME,
                 dials: !role.is_alone() && routes.iter().any(|route| route.listener == *name),
             };
             let tls = Tls::load(given.clone(), ends).map_err(|cause| fault(name, cause))?;

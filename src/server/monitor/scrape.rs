@@ -8,25 +8,28 @@ use futures_lite::future::zip;
 use futures_util::future::join_all;
 
 use super::Phase;
+use super::lag::LagMeter;
 use super::probe::Probe;
+use super::topics;
 use crate::broker::{Broker, Figures, Node};
 use crate::metrics::Kind::{Counter, Gauge, Histogram};
-use crate::metrics::{self, COUNTERS, Counts, Page};
+use crate::metrics::{self, COUNTERS, Counts, Page, RequestKind};
 use crate::protocol::{ApiKey, ErrorCode};
-use crate::runtime::{Executor, time};
+use crate::runtime::{Executor, host, time};
 use crate::storage;
 
-const QUORUM_PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Scraper {
     control: Probe<Counts>,
     shards: Vec<Probe<Figures>>,
     directories: Vec<PathBuf>,
+    lag: LagMeter,
 }
 
 /// The shards that answered, by number. Every series of theirs has that number as a label, so
 /// that a silent shard leaves a gap, where a sum would look like a counter's reset.
-type Shards = BTreeMap<usize, Figures>;
+pub type Shards = BTreeMap<usize, Figures>;
 
 impl Scraper {
     pub fn new(control: &Executor, shards: &[Executor], directories: Vec<PathBuf>) -> Self {
@@ -35,6 +38,7 @@ impl Scraper {
             control: Probe::new(control, metrics::snapshot),
             shards: shards.iter().map(probe).collect(),
             directories,
+            lag: LagMeter::default(),
         }
     }
 
@@ -44,6 +48,10 @@ impl Scraper {
             .sample(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
         page.family(Gauge, "ready", "1 unless recovering or stopping.")
             .sample(&[], u8::from(matches!(phase, Phase::Serving(_))));
+        if let Some(bytes) = host::resident_bytes() {
+            page.family(Gauge, "resident_memory_bytes", "Of the whole process.")
+                .sample(&[], bytes);
+        }
         self.add_disks(&mut page);
         if let Phase::Serving(node) | Phase::Stopping(node) = phase {
             page.family(Gauge, "node_info", "Always 1; names the node.")
@@ -55,9 +63,11 @@ impl Scraper {
                     1,
                 );
             add_state(&mut page, node);
-            let leads = time::timeout(QUORUM_PATIENCE, node.quorum.is_leading());
+            let leads = time::timeout(PATIENCE, node.quorum.is_leading());
             let answers = join_all(self.shards.iter().map(Probe::ask));
-            let ((leads, control), answers) = zip(zip(leads, self.control.ask()), answers).await;
+            let of_shards = zip(answers, self.lag.measure(node, PATIENCE));
+            let ((leads, control), (answers, lags)) =
+                zip(zip(leads, self.control.ask()), of_shards).await;
             let control = control.filter(|_| node.config.role.controller_listener.is_some());
             page.family(Gauge, "quorum_leader", "1 if this node leads the quorum.")
                 .sample(&[], u8::from(leads == Some(true)));
@@ -70,6 +80,13 @@ impl Scraper {
             add_requests(&mut page, &shards);
             add_counters(&mut page, &shards, control.as_ref());
             add_gauges(&mut page, &shards);
+            // A sum that lacked a shard would look like a counter's reset.
+            if shards.len() == self.shards.len()
+                && let Some(image) = time::timeout(PATIENCE, node.image()).await.flatten()
+            {
+                topics::add_traffic(&mut page, &shards, &image);
+            }
+            topics::add_lags(&mut page, &lags);
         }
         page.finish()
     }
@@ -108,6 +125,13 @@ fn add_requests(page: &mut Page, shards: &Shards) {
             requests.sample(&[("shard", shard), ("api", &ApiKey(key))], count);
         }
     }
+    let help = "From a request's arrival until its answer is ready to be sent.";
+    let mut latency = page.family(Histogram, "request_seconds", help);
+    for (shard, figures) in shards {
+        for (kind, histogram) in RequestKind::ALL.iter().zip(&figures.counts.request_latency) {
+            latency.histogram(&[("shard", shard), ("kind", kind)], histogram);
+        }
+    }
     let help = "Error codes in responses: one for each partition or topic that failed.";
     let mut errors = page.family(Counter, "request_errors_total", help);
     for (shard, figures) in shards {
@@ -121,6 +145,7 @@ fn add_requests(page: &mut Page, shards: &Shards) {
 /// The control thread has the controller listener, and counts whom that lets in.
 fn add_counters(page: &mut Page, shards: &Shards, control: Option<&Counts>) {
     use metrics::Counter::{FailedLogins, Logins, Refusals, TlsRefusals};
+    let of_http = metrics::snapshot();
     for &(counter, name, help) in COUNTERS {
         let mut family = page.family(Counter, name, help);
         for (shard, figures) in shards {
@@ -129,16 +154,29 @@ fn add_counters(page: &mut Page, shards: &Shards, control: Option<&Counts>) {
         if let (Some(counts), FailedLogins | Logins | Refusals | TlsRefusals) = (control, counter) {
             family.sample(&[("shard", &"control")], counts.total(counter));
         }
+        if let FailedLogins | TlsRefusals = counter {
+            family.sample(&[("shard", &"http")], of_http.total(counter));
+        }
     }
+    let mut add_time = |name, help, read: fn(&Figures) -> Duration| {
+        let mut family = page.family(Counter, name, help);
+        for (shard, figures) in shards {
+            family.sample(&[("shard", shard)], read(figures).as_secs_f64());
+        }
+    };
+    let help = "The CPU time of the shard's thread, without the kernel's workers.";
+    add_time("shard_cpu_seconds_total", help, |it| it.cpu_time);
+    let help = "How long requests over a quota were told to wait.";
+    add_time("throttled_seconds_total", help, |it| it.counts.throttled);
     let help = "How long each sync of the commit log or a segment took.";
     let mut syncs = page.family(Histogram, "sync_seconds", help);
     for (shard, figures) in shards {
-        syncs.histogram(("shard", shard), &figures.counts.sync_latency);
+        syncs.histogram(&[("shard", shard)], &figures.counts.sync_latency);
     }
     let help = "How long after it was due each delayed record was committed in its target.";
     let mut lateness = page.family(Histogram, "delay_lateness_seconds", help);
     for (shard, figures) in shards {
-        lateness.histogram(("shard", shard), &figures.counts.delay_lateness);
+        lateness.histogram(&[("shard", shard)], &figures.counts.delay_lateness);
     }
 }
 
@@ -150,6 +188,8 @@ fn add_gauges(page: &mut Page, shards: &Shards) {
         }
     };
     add("connections", "Open connections.", |it| it.connections);
+    let help = "Partitions with batches that wait for the next round.";
+    add("commit_queue_partitions", help, |it| it.commit_queue);
     add("partitions", "Partitions owned.", |it| it.partitions);
     let help = "Partitions that are damaged, and not served.";
     add("offline_partitions", help, |it| it.offline_partitions);

@@ -39,8 +39,15 @@ fn a_stuck_thread_fails_the_health_check_and_starves_the_watchdog() {
     let listener = net::listen("127.0.0.1:0".parse().unwrap(), None, None).unwrap();
     let address = listener.local_addr().unwrap();
     let [control, shards @ ..] = &["c", "0", "1"].map(|name| Executor::start(name, None).unwrap());
-    let _monitor =
-        Monitor::start(&Config::default(), Some(listener), systemd, control, shards).unwrap();
+    let _monitor = Monitor::start(
+        &Config::default(),
+        &Keyring::default(),
+        Some(listener),
+        systemd,
+        control,
+        shards,
+    )
+    .unwrap();
 
     assert_eq!(receive(&socket).unwrap(), "STATUS=Recovering");
     assert_eq!(receive(&socket).unwrap(), "EXTEND_TIMEOUT_USEC=30000000");

@@ -158,6 +158,11 @@ impl Store {
             .fold([0; 2], add)
     }
 
+    /// How many logs wait for the next round.
+    pub fn queue_length(&self) -> usize {
+        self.rounds.queue_length()
+    }
+
     pub fn logs(&self) -> Vec<Rc<Log>> {
         self.logs.borrow().values().cloned().collect()
     }

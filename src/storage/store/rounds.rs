@@ -60,6 +60,10 @@ impl Rounds {
         }
     }
 
+    pub fn queue_length(&self) -> usize {
+        self.queue.borrow().len()
+    }
+
     fn has_work(&self) -> bool {
         !self.queue.borrow().is_empty()
     }

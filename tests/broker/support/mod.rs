@@ -5,6 +5,7 @@ mod broker;
 mod client;
 pub mod cluster;
 pub mod files;
+pub mod http;
 pub mod login;
 pub mod producer;
 pub mod requests;

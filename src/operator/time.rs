@@ -1,4 +1,4 @@
-//! The ways to write a point in time on the command line.
+//! The ways to write a point in time.
 
 use chrono::{DateTime, Local, LocalResult, NaiveDateTime, TimeZone};
 
