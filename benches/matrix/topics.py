@@ -29,7 +29,7 @@ def create(
 
 def delete(brokers: Sequence[Broker], topic: str) -> None:
     """Returns once the files are gone, so that the next row does not pay for that."""
-    _command(brokers[0], "delete", topic)
+    _command(brokers[0], "delete", topic, "--yes")
     deadline = time.monotonic() + PATIENCE_S
     while any(any(broker.data.glob(f"{topic}-[0-9]*")) for broker in brokers):
         if time.monotonic() > deadline:

@@ -84,8 +84,7 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
     let connect = || args.patience.connect(bootstrap);
     if let Some(group) = args.group {
         let member = Membership::new(connect()?, &group, &printer.topic)?;
-        let start = |selection| Ok(Consumer::start(connect()?, selection)?);
-        return read_in_group(member, &selection, start, &mut printer);
+        return read_in_group(member, &selection, &mut printer);
     }
     let mut consumer = Consumer::start(connect()?, selection)?;
     if consumer.is_ahead() {
@@ -104,7 +103,6 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
 fn read_in_group(
     mut member: Membership,
     selection: &Selection,
-    start: impl Fn(Selection) -> Result<Consumer>,
     printer: &mut Printer,
 ) -> Result<()> {
     let is_told_to_stop = catch_first_signal()?;
@@ -113,16 +111,25 @@ fn read_in_group(
         let committed = assigned
             .iter()
             .filter_map(|(&index, it)| Some((index, (*it)?)));
-        let mut consumer = start(Selection {
+        let selection = Selection {
             partitions: Some(assigned.keys().copied().collect()),
             offsets: committed.collect(),
             ..selection.clone()
-        })?;
+        };
+        let follows = selection.follows;
+        let mut consumer = Consumer::start(member.another_client(), selection)?;
+        if consumer.fall_back_to_ends() {
+            note("an offset lies past its partition's end, so the group begins at that end");
+        }
         printer.progress = consumer.positions();
         loop {
-            let is_over = printer.is_done()
+            // Whoever has closed the output may not have read what it was given.
+            if is_output_closed() {
+                return Ok(());
+            }
+            let is_over = printer.records_left == 0
                 || is_told_to_stop.load(Ordering::Relaxed)
-                || (consumer.is_finished() && !selection.follows);
+                || (consumer.is_finished() && !follows);
             if is_over || member.is_heartbeat_due() {
                 let progress = std::mem::take(&mut printer.progress);
                 if !progress.is_empty() && !member.commit(&progress)? {
@@ -163,19 +170,13 @@ impl Printer {
             let (index, next) = match event {
                 _ if self.records_left == 0 => break,
                 Event::Records(delivery) => {
-                    let mut next = delivery.end();
-                    delivery.for_each::<Box<dyn Error>>(|record| {
-                        if self.records_left == 0 {
-                            next = next.min(record.offset);
-                            return Ok(());
-                        }
-                        self.records_left -= 1;
-                        Ok((self.format).write(
-                            &mut self.output,
-                            topic,
-                            delivery.partition,
-                            record,
-                        )?)
+                    let next = delivery.offer::<Box<dyn Error>>(|record| {
+                        let Some(left) = self.records_left.checked_sub(1) else {
+                            return Ok(false);
+                        };
+                        self.records_left = left;
+                        (self.format).write(&mut self.output, topic, delivery.partition, record)?;
+                        Ok(true)
                     })?;
                     (delivery.partition, next)
                 }

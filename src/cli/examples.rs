@@ -17,7 +17,7 @@ const EXAMPLES: &str = r#"
 * echo tea | corelane produce orders --key ann --header source=shop
   corelane produce orders --key-separator : orders.txt
   corelane produce images --whole logo.png
-  corelane consume orders --exit --json | corelane produce copy --json
+  corelane consume orders --exit --json | corelane produce copy --json --repartition
 * corelane consume orders --from last:10
   corelane consume orders --from '2h ago' --exit --json
   corelane consume orders --group billing --format '%p@%o %k: %s\n'

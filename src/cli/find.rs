@@ -56,8 +56,9 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<(), Box<dyn Error>> {
         let deliveries = finder.poll()?;
         let mut print = || -> Result<(), Box<dyn Error>> {
             for delivery in &deliveries {
-                delivery.for_each::<Box<dyn Error>>(|record| {
-                    Ok(format.write(&mut output, &args.topic, delivery.partition, record)?)
+                delivery.offer::<Box<dyn Error>>(|record| {
+                    format.write(&mut output, &args.topic, delivery.partition, record)?;
+                    Ok(true)
                 })?;
             }
             Ok(output.flush()?)

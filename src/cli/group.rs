@@ -50,7 +50,7 @@ enum Action {
         #[arg(long)]
         topic: TopicName,
         /// Only this partition; may be repeated
-        #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(0..))]
+        #[arg(long, short, value_name = "N", value_parser = value_parser!(i32).range(0..))]
         partition: Vec<i32>,
         #[command(flatten)]
         consent: Consent,
@@ -73,7 +73,7 @@ struct ResetArgs {
     #[arg(long)]
     topic: Vec<TopicName>,
     /// Only this partition; may be repeated
-    #[arg(long, requires = "topic", value_name = "N", value_parser = value_parser!(i32).range(0..))]
+    #[arg(long, short, requires = "topic", value_name = "N", value_parser = value_parser!(i32).range(0..))]
     partition: Vec<i32>,
     /// Show what would change, and change nothing
     #[arg(long, conflicts_with = "yes")]

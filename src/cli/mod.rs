@@ -147,3 +147,12 @@ fn compression(text: &str) -> Result<Compression, &'static str> {
         _ => Err("expected none, gzip, snappy, lz4 or zstd"),
     }
 }
+
+/// A tab is hard to type, so `\t` stands for one.
+fn separator(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" => Err("expected some text"),
+        r"\t" => Ok("\t".into()),
+        text => Ok(text.into()),
+    }
+}

@@ -7,12 +7,11 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use indicatif::ProgressBar;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{Patience, compression, offline, setting};
+use super::{Patience, compression, offline, separator, setting};
 use crate::client::{Bootstrap, ClientError, Draft, Producer};
 use crate::operator::record_json::NewRecord;
 use crate::operator::time;
@@ -54,7 +53,7 @@ struct Shape {
     #[arg(long, short, conflicts_with_all = ["key_separator", "json"])]
     key: Option<String>,
     /// Split each line at the first TEXT, into a key and a value
-    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "TEXT", value_parser = separator)]
     key_separator: Option<String>,
     /// A header for every record; may be repeated
     #[arg(long, short = 'H', value_name = "KEY=VALUE", value_parser = setting)]
@@ -63,6 +62,9 @@ struct Shape {
     /// partition and timestamp
     #[arg(long, conflicts_with = "key_separator")]
     json: bool,
+    /// With --json, pass over the partition in each line
+    #[arg(long, requires = "json")]
+    repartition: bool,
     /// Make one record of each file, or of all of standard input
     #[arg(long)]
     whole: bool,
@@ -230,7 +232,10 @@ impl Copier {
             }));
         self.check_size(record.size_bytes())?;
         let partition = (shape.partition.map(PartitionIndex))
-            .or(parsed.as_ref().and_then(|it| it.partition))
+            .or(parsed
+                .as_ref()
+                .and_then(|it| it.partition)
+                .filter(|_| !shape.repartition))
             .or_else(|| record.key.map(|key| self.producer.partition_of(key)));
         self.producer.push(partition.unwrap_or_default(), &record)?;
         self.count += 1;

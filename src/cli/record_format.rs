@@ -13,7 +13,7 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     /// Print each record's key and TEXT before its value
-    #[arg(long, value_name = "TEXT", conflicts_with = "json")]
+    #[arg(long, value_name = "TEXT", value_parser = super::separator, conflicts_with = "json")]
     key_separator: Option<String>,
     /// Print each record by a template, such as '%p@%o %k: %s\n'
     ///

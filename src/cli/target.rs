@@ -13,10 +13,21 @@ type Outcome = Result<(), Box<dyn Error>>;
 #[derive(Debug, clap::Args)]
 pub struct Target {
     /// The broker to talk to, or several with commas to try in turn [default: 127.0.0.1:9092]
-    #[arg(long, global = true, value_name = "HOST:PORT")]
+    #[arg(
+        long,
+        short,
+        global = true,
+        env = "CORELANE_BOOTSTRAP_SERVER",
+        value_name = "HOST:PORT"
+    )]
     bootstrap_server: Option<String>,
     /// How to connect and log in, as a properties file of Kafka's Java clients
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(
+        long,
+        global = true,
+        env = "CORELANE_COMMAND_CONFIG",
+        value_name = "FILE"
+    )]
     command_config: Option<PathBuf>,
 }
 

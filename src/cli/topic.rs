@@ -52,13 +52,13 @@ enum Action {
 struct CreateArgs {
     name: TopicName,
     /// [default: the broker's]
-    #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    #[arg(long, short, value_name = "N", value_parser = value_parser!(i32).range(1..))]
     partitions: Option<i32>,
     /// [default: the broker's]
-    #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
+    #[arg(long, short, value_name = "N", value_parser = value_parser!(i16).range(1..))]
     replication_factor: Option<i16>,
     /// A setting, such as retention.ms=86400000; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(long, short, value_name = "KEY=VALUE", value_parser = setting)]
     config: Vec<(String, String)>,
     /// Succeed, and change nothing, if the topic exists
     #[arg(long)]

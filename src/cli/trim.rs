@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, value_name = "end|OFFSET|TIME|last:N", value_parser = position::parse)]
     before: Start,
     /// Only this partition; may be repeated
-    #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(0..))]
+    #[arg(long, short, value_name = "N", value_parser = value_parser!(i32).range(0..))]
     partition: Vec<i32>,
     /// Show what would be deleted, and delete nothing
     #[arg(long, conflicts_with = "yes")]

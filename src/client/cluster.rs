@@ -79,6 +79,16 @@ impl Client {
         })
     }
 
+    /// Knows the same brokers, and has connections of its own.
+    pub(super) fn sibling(&self) -> Self {
+        Self {
+            dialer: self.dialer.clone(),
+            informants: self.informants.clone(),
+            timeout: self.timeout,
+            connections: BTreeMap::new(),
+        }
+    }
+
     /// A further connection, for the caller to keep.
     pub fn open(&self, address: &str) -> Result<Connection, ClientError> {
         Connection::open(address, &self.dialer, self.timeout)

@@ -20,7 +20,7 @@ use crate::security::sasl::Identity;
 use crate::security::tls;
 use crate::types::{KIB, MIB};
 
-const CLIENT_ID: &str = "corelane";
+pub const CLIENT_ID: &str = "corelane";
 
 /// Far above any response asked for, and below what a TLS alert or an HTTP status line claims.
 const RESPONSE_BYTES_MAX: usize = 256 * MIB;

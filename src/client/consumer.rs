@@ -22,7 +22,7 @@ const FETCH_BYTES: i32 = 16 * MIB as i32;
 const PARTITION_FETCH_BYTES: i32 = MIB as i32;
 /// How soon a partition that was added to the topic is noticed.
 const LAYOUT_AGE_MAX: Duration = Duration::from_secs(5);
-/// After so many long polls in a row that bring nothing, the offsets up to a known end hold no
+/// After so many long polls in a row that bring nothing, the offsets up to a known end may hold no
 /// batch. One would not show that: a broker may answer while it still waits for remote storage.
 const EMPTY_POLLS_MAX: u32 = 4;
 const NO_END: Offset = Offset(i64::MAX);
@@ -82,6 +82,7 @@ struct Reading {
     positions: BTreeMap<PartitionIndex, Position>,
     polls: u64,
     empty_polls: u32,
+    is_throttled: bool,
 }
 
 struct Position {
@@ -106,6 +107,7 @@ impl Consumer {
             positions,
             polls: 0,
             empty_polls: 0,
+            is_throttled: false,
         };
         Ok(Self { client, reading })
     }
@@ -121,6 +123,18 @@ impl Consumer {
         let next = |it: &Position| it.next.min(it.wanted.end).max(it.wanted.start);
         let positions = self.reading.positions.iter();
         positions.map(|(&index, it)| (index, next(it))).collect()
+    }
+
+    /// Whether the next poll will be held up for a quota.
+    pub fn is_throttled(&self) -> bool {
+        self.reading.is_throttled
+    }
+
+    /// Moves each partition that would begin beyond its end to that end. True if there was one.
+    pub fn fall_back_to_ends(&mut self) -> bool {
+        let positions = self.reading.positions.values_mut();
+        let ahead = positions.filter(|it| it.next < it.wanted.start);
+        ahead.map(|it| it.wanted.start = it.next).count() > 0
     }
 
     pub fn is_finished(&self) -> bool {
@@ -203,8 +217,8 @@ impl Reading {
         };
         let (mut outcome, mut is_throttled) = (Ok(()), false);
         for leader in leaders {
-            let response =
-                client.call(&leader.address, &self.request(&leader.partitions, wait_ms))?;
+            let from = (leader.partitions.iter()).map(|&it| (it, self.positions[&it].next));
+            let response = client.call(&leader.address, &self.request(from, wait_ms))?;
             let subject = || format!("reading {}", self.layout.name);
             ClientError::check(response.error_code, None, subject)?;
             is_throttled |= response.throttle_time_ms > 0;
@@ -220,12 +234,37 @@ impl Reading {
             (true, true) => 1,
             (true, false) => self.empty_polls.saturating_add(1),
         };
+        self.is_throttled = is_throttled;
         if !self.selection.follows && self.empty_polls > EMPTY_POLLS_MAX {
-            for (&index, position) in &mut self.positions {
-                events.extend(position.skip_to(index, position.wanted.end));
+            self.empty_polls = 1;
+            for index in Vec::from_iter(self.unread().map(|(&index, _)| index)) {
+                if self.ends_in_a_gap(client, index)?
+                    && let Some(position) = self.positions.get_mut(&index)
+                {
+                    events.extend(position.skip_to(index, position.wanted.end));
+                }
             }
         }
         Ok(())
+    }
+
+    /// A view is silent too while it scans for its next match, and so is a leader that catches up.
+    fn ends_in_a_gap(
+        &self,
+        client: &mut Client,
+        index: PartitionIndex,
+    ) -> Result<bool, ClientError> {
+        let end = self.positions[&index].wanted.end;
+        let request = self.request([(index, end + -1)].into_iter(), LONG_POLL_MS);
+        let response = client.call(self.layout.leader(index)?, &request)?;
+        let mut answers = response.responses.into_iter().flat_map(|it| it.partitions);
+        Ok(answers.any(|answer| {
+            let is_there = match self.selection.isolation {
+                Isolation::ReadUncommitted => answer.high_watermark >= end,
+                Isolation::ReadCommitted => answer.last_stable_offset >= end,
+            };
+            is_there && !answer.error_code.is_error() && answer.records.into_bytes().is_empty()
+        }))
     }
 
     fn keep_layout_fresh(&mut self, client: &mut Client) -> Result<(), ClientError> {
@@ -246,10 +285,14 @@ impl Reading {
         Ok(())
     }
 
-    fn request(&self, partitions: &[PartitionIndex], max_wait_ms: i32) -> FetchRequest {
-        let partitions = partitions.iter().map(|&partition| FetchPartition {
+    fn request(
+        &self,
+        from: impl Iterator<Item = (PartitionIndex, Offset)>,
+        max_wait_ms: i32,
+    ) -> FetchRequest {
+        let partitions = from.map(|(partition, fetch_offset)| FetchPartition {
             partition,
-            fetch_offset: self.positions[&partition].next,
+            fetch_offset,
             partition_max_bytes: PARTITION_FETCH_BYTES,
             ..FetchPartition::default()
         });
@@ -330,17 +373,14 @@ impl Delivery {
         }
     }
 
-    /// Where its partition goes on afterwards.
-    pub fn end(&self) -> Offset {
-        self.wanted.end.max(self.wanted.start)
-    }
-
     /// Verifies each batch, and visits those of its records that were asked for. The markers of
     /// transactions are not among them, nor the records of those that the broker said were aborted.
-    pub fn for_each<E: From<ClientError>>(
+    ///
+    /// It stops at a record that `take` declines, and gives where the partition goes on.
+    pub fn offer<E: From<ClientError>>(
         &self,
-        mut visit: impl FnMut(&Record<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
+        mut take: impl FnMut(&Record<'_>) -> Result<bool, E>,
+    ) -> Result<Offset, E> {
         let (mut upcoming, mut aborting) = (self.aborted.iter().peekable(), BTreeSet::new());
         for (header, batch) in record::batches(&self.batches).flatten() {
             if header.base_offset() >= self.wanted.end {
@@ -361,12 +401,12 @@ impl Delivery {
             }
             for record in Records::of(batch).map_err(damaged)?.iter() {
                 let record = record.map_err(damaged)?;
-                if self.wanted.contains(&record.offset) {
-                    visit(&record)?;
+                if self.wanted.contains(&record.offset) && !take(&record)? {
+                    return Ok(record.offset);
                 }
             }
         }
-        Ok(())
+        Ok(self.wanted.end.max(self.wanted.start))
     }
 }
 

@@ -49,10 +49,12 @@ fn read(mut consumer: Consumer) -> Result<String, ClientError> {
         for event in consumer.poll()? {
             match event {
                 Event::Skipped(_, gone) => seen.push(format!("{}..{}", gone.start, gone.end)),
-                Event::Records(delivery) => delivery.for_each::<ClientError>(|record| {
-                    seen.push(record.offset.to_string());
-                    Ok(())
-                })?,
+                Event::Records(delivery) => {
+                    _ = delivery.offer::<ClientError>(|record| {
+                        seen.push(record.offset.to_string());
+                        Ok(true)
+                    })?
+                }
             }
         }
     }
@@ -87,6 +89,13 @@ fn the_end_is_reached_although_no_batch_leads_up_to_it() {
     let (broker, consumer) = consumer_of(log, Start::Earliest);
     broker.state().partitions[0].pop();
     assert_eq!(read(consumer).unwrap(), "0 1..5");
+}
+
+#[test]
+fn records_that_are_slow_to_come_are_not_skipped() {
+    let (broker, consumer) = consumer_of(vec![batch(5, 5, 1, 0)], Start::Earliest);
+    broker.state().empty_fetches_from_start = 20;
+    assert_eq!(read(consumer).unwrap(), "5");
 }
 
 #[test]

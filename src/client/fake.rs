@@ -25,6 +25,8 @@ pub struct State {
     pub configs: Vec<CreatableTopicConfig>,
     /// So many ListOffsets requests are still to be answered with `NOT_LEADER_OR_FOLLOWER`.
     pub unsettled_answers: u32,
+    /// So many fetches from offset 0 are still to be answered with nothing, as by a view that scans.
+    pub empty_fetches_from_start: u32,
     pub produce_error: ErrorCode,
     /// Every request so far.
     pub headers: Vec<RequestHeader>,
@@ -220,13 +222,20 @@ impl State {
     }
 
     /// Fills each partition's allowance to the byte, so that its last batch is cut short.
-    fn fetch(&self, topic: &FetchTopic) -> FetchResponse {
+    fn fetch(&mut self, topic: &FetchTopic) -> FetchResponse {
+        let is_scanning =
+            self.empty_fetches_from_start > 0 && topic.partitions[0].fetch_offset.0 == 0;
+        self.empty_fetches_from_start -= u32::from(is_scanning);
         let answer = |asked: &FetchPartition| {
             let log = self.partitions[asked.partition.0 as usize].iter();
             let unread = log.skip_while(|batch| header(batch).last_offset() < asked.fetch_offset);
-            let bytes = unread.flatten().take(asked.partition_max_bytes as usize);
+            let bytes = unread
+                .filter(|_| !is_scanning)
+                .flatten()
+                .take(asked.partition_max_bytes as usize);
             FetchPartitionResponse {
                 partition_index: asked.partition,
+                high_watermark: Offset::MAX,
                 error_code: match asked.fetch_offset < self.start_offset {
                     true => ErrorCode::OFFSET_OUT_OF_RANGE,
                     false => ErrorCode::NONE,

@@ -94,6 +94,14 @@ impl Finder {
         }
         Ok(deliveries)
     }
+
+    /// Ends the search, and gives what has been found in partitions whose turn had not come.
+    pub fn abandon(self) -> impl Iterator<Item = Delivery> {
+        let Searching { query, parts, .. } = self.searching;
+        let found = (parts.into_iter())
+            .flat_map(|(index, part)| part.found.into_iter().map(move |it| (index, it)));
+        found.map(move |(index, batches)| Delivery::whole(&query.topic, index, batches))
+    }
 }
 
 impl Searching {

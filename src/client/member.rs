@@ -74,6 +74,11 @@ impl Membership {
         Ok(indexes.into_iter().map(committed).collect())
     }
 
+    /// For reading, after the bootstrap server may have been lost.
+    pub fn another_client(&self) -> Client {
+        self.client.sibling()
+    }
+
     pub fn is_heartbeat_due(&self) -> bool {
         self.heard_at.elapsed() >= HEARTBEAT_INTERVAL
     }
@@ -152,12 +157,16 @@ impl Membership {
         })?;
         (self.member_id, self.generation) = (joined.member_id, joined.generation_id);
         check(joined.error_code, group)?;
-        client.refresh(&mut self.layout)?;
+        client.retrying(|client| client.refresh(&mut self.layout))?;
+        // To guess at a count would leave partitions of the other members unread.
         let partition_count = |topic: &str| {
-            let layout = topic.parse().ok().map(|name| client.layout(&name));
-            layout
-                .and_then(Result::ok)
-                .map_or(0, |it| it.partitions.len())
+            let Ok(name) = topic.parse() else {
+                return Ok(0);
+            };
+            client.retrying(|client| match client.layout(&name) {
+                Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => Ok(0),
+                layout => Ok(layout?.partitions.len()),
+            })
         };
         let request = SyncGroupRequest {
             group_id: group.clone(),
@@ -166,7 +175,7 @@ impl Membership {
             group_instance_id: None,
             protocol_type: Some(PROTOCOL_TYPE.into()),
             protocol_name: Some(ASSIGNOR.into()),
-            assignments: assign(joined.members, partition_count),
+            assignments: assign(joined.members, partition_count)?,
         };
         let assignment = groups::ask(client, group, &request, |it| {
             check(it.error_code, group).map(|()| it.assignment)
@@ -198,8 +207,8 @@ impl Drop for Membership {
 /// Each topic's partitions go to its subscribers in runs, the longer ones first.
 fn assign(
     mut members: Vec<JoinGroupMember>,
-    mut partition_count: impl FnMut(&str) -> usize,
-) -> Vec<SyncGroupAssignment> {
+    mut partition_count: impl FnMut(&str) -> Result<usize, ClientError>,
+) -> Result<Vec<SyncGroupAssignment>, ClientError> {
     members.sort_by_key(|it| (it.group_instance_id.clone(), it.member_id.clone()));
     let mut subscribers = BTreeMap::<String, Vec<usize>>::new();
     for (place, member) in members.iter().enumerate() {
@@ -210,7 +219,7 @@ fn assign(
     }
     let mut assignments = vec![EmbeddedAssignment::default(); members.len()];
     for (topic, places) in subscribers {
-        let (count, mut indexes) = (partition_count(&topic), (0..).map(PartitionIndex));
+        let (count, mut indexes) = (partition_count(&topic)?, (0..).map(PartitionIndex));
         for (rank, &place) in places.iter().enumerate() {
             let share = count / places.len() + usize::from(rank < count % places.len());
             assignments[place].assigned_partitions.push(EmbeddedTopic {
@@ -220,10 +229,12 @@ fn assign(
         }
     }
     let pairs = members.into_iter().zip(assignments);
-    Vec::from_iter(pairs.map(|(member, assignment)| SyncGroupAssignment {
-        member_id: member.member_id,
-        assignment: assignment.pack(0),
-    }))
+    Ok(Vec::from_iter(pairs.map(|(member, assignment)| {
+        SyncGroupAssignment {
+            member_id: member.member_id,
+            assignment: assignment.pack(0),
+        }
+    })))
 }
 
 fn check(code: ErrorCode, group: &str) -> Result<(), ClientError> {

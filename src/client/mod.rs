@@ -36,7 +36,7 @@ pub mod users;
 pub use agent::{ActForRequest, ActForResponse, Agent};
 pub use channel::{Channel, Terms};
 pub use cluster::{Bootstrap, Client, NewTopic};
-pub use connection::{Connection, Pending, Receiver, Sender};
+pub use connection::{CLIENT_ID, Connection, Pending, Receiver, Sender};
 pub use consumer::{Consumer, Delivery, Event, Selection, Start};
 pub use courier::{Batched, Courier};
 pub use dialer::Dialer;

@@ -1,6 +1,7 @@
-//! An idempotent producer for one topic: batches, a window of requests, and retries.
+//! A producer for one topic: batches, a window of requests, and retries.
 //!
-//! Each partition gets its records once and in order, or a prefix of them if an error is returned.
+//! With a producer id, each partition gets its records once and in order, or a prefix of them if an
+//! error is returned.
 //! The producer has no thread or timer: its caller says when to send.
 
 use std::collections::btree_map::Entry;
@@ -44,7 +45,7 @@ pub struct Producer {
     pub compression: Compression,
     client: Client,
     layout: Layout,
-    identity: (ProducerId, ProducerEpoch),
+    identity: Option<(ProducerId, ProducerEpoch)>,
     /// As of the start: a key must not move when the topic grows.
     partition_count: usize,
     batch_bytes_max: usize,
@@ -102,7 +103,22 @@ impl Producer {
     pub fn start(mut client: Client, topic: &TopicName) -> Result<Self, ClientError> {
         let layout = client.layout_or_create(topic)?;
         let identity = client.retrying(Client::producer_id)?;
-        let batch_bytes_max = batch_bytes_max(&mut client, topic)?;
+        Self::new(client, layout, Some(identity))
+    }
+
+    /// For one of very many short-lived producers, whose ids each partition would keep for a day. A
+    /// retry may store a batch twice. The topic must exist.
+    pub fn start_without_id(mut client: Client, topic: &TopicName) -> Result<Self, ClientError> {
+        let layout = client.layout(topic)?;
+        Self::new(client, layout, None)
+    }
+
+    fn new(
+        mut client: Client,
+        layout: Layout,
+        identity: Option<(ProducerId, ProducerEpoch)>,
+    ) -> Result<Self, ClientError> {
+        let batch_bytes_max = batch_bytes_max(&mut client, &layout.name)?;
         Ok(Self {
             client,
             partition_count: layout.partitions.len(),
@@ -181,7 +197,9 @@ impl Producer {
             let next = self.next_sequences.entry(partition);
             has_first_batch |= matches!(next, Entry::Vacant(_));
             let (next, mut batch) = (next.or_default(), batch.finish());
-            record::set_producer(&mut batch, self.identity.0, self.identity.1, *next);
+            if let Some((id, epoch)) = self.identity {
+                record::set_producer(&mut batch, id, epoch, *next);
+            }
             *next = next.advanced_by(record_count(&batch));
             round.batches.insert(partition, batch.freeze());
         }
@@ -191,7 +209,7 @@ impl Producer {
         sent.or_else(|error| self.recover(error))?;
         // A partition lets a producer that it does not know start at any sequence. If the first
         // batch failed, a second that was already on its way would be stored in its place.
-        if has_first_batch {
+        if has_first_batch || self.identity.is_none() {
             self.settle(0)?;
         }
         Ok(())

@@ -48,15 +48,22 @@ fn is_from_another_site(request: &Request<'_>) -> bool {
     let is_link = request.only_reads()
         && request.path == "/"
         && request.header("Sec-Fetch-Mode") == Some("navigate");
-    let is_own = |origin: &str| {
-        let hosts = origin.split_once("://").zip(request.header("Host"));
-        hosts.is_some_and(|((_, theirs), own)| theirs.eq_ignore_ascii_case(own))
+    let is_own = |url: &str| {
+        let hosts = url.split('/').nth(2).zip(request.header("Host"));
+        hosts.is_some_and(|(theirs, own)| theirs.eq_ignore_ascii_case(own))
     };
-    let is_foreign = |site| !matches!(site, "same-origin" | "none");
-    request
-        .header("Origin")
-        .is_some_and(|origin| !is_own(origin))
-        || (request.header("Sec-Fetch-Site").is_some_and(is_foreign) && !is_link)
+    let is_browser = request.header("Accept-Language").is_some()
+        && (request.header("User-Agent")).is_some_and(|it| it.starts_with("Mozilla/"));
+    let is_foreign = match request.header("Sec-Fetch-Site") {
+        Some(site) => !matches!(site, "same-origin" | "none") && !is_link,
+        // Without TLS, browsers send that header only to loopback.
+        None => {
+            is_browser
+                && request.path.starts_with("/api/")
+                && !request.header("Referer").is_some_and(is_own)
+        }
+    };
+    is_foreign || request.header("Origin").is_some_and(|it| !is_own(it))
 }
 
 fn is_own_name(config: &Config, host: &str) -> bool {

@@ -1,7 +1,7 @@
 //! A request as it was read, and a response as it is written.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
@@ -36,6 +36,7 @@ pub enum Status {
     LengthRequired,
     TooLarge,
     UnsupportedType,
+    TooMany,
     HeadTooLarge,
     Unavailable,
 }
@@ -48,6 +49,8 @@ pub struct Request<'a> {
     pub peer: SocketAddr,
     /// Whom a certificate has proved.
     pub certified: Option<Principal>,
+    /// Keeps its connection from being closed to make room.
+    pub(super) is_at_work: &'a Cell<bool>,
     headers: Vec<(String, String)>,
     socket: &'a Socket,
     /// What has arrived of the body.
@@ -76,6 +79,7 @@ impl Status {
             Self::LengthRequired => "411 Length Required",
             Self::TooLarge => "413 Content Too Large",
             Self::UnsupportedType => "415 Unsupported Media Type",
+            Self::TooMany => "429 Too Many Requests",
             Self::HeadTooLarge => "431 Request Header Fields Too Large",
             Self::Unavailable => "503 Service Unavailable",
         }
@@ -87,6 +91,7 @@ impl<'a> Request<'a> {
     pub(super) async fn read(
         socket: &'a Socket,
         peer: SocketAddr,
+        is_at_work: &'a Cell<bool>,
     ) -> io::Result<Result<Self, Status>> {
         let mut received = BytesMut::with_capacity(HEAD_BYTES_MAX);
         while received.len() < HEAD_BYTES_MAX {
@@ -111,6 +116,7 @@ impl<'a> Request<'a> {
                 query: query.into(),
                 peer,
                 certified: None,
+                is_at_work,
                 headers: headers.collect(),
                 socket,
                 received: RefCell::new(received[head_bytes..].into()),

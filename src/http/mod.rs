@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use self::message::{Request, Response, Status};
 pub use self::server::serve;
 use crate::broker::Node;
-use crate::runtime::sync::Turns;
+use crate::runtime::sync::{Budget, Turns};
 use crate::security::Principal;
 
 /// Makes the current shard serve a connection for a user at some address.
@@ -23,13 +23,17 @@ pub type Usher = fn(Principal, TcpStream, SocketAddr);
 
 pub struct Door {
     usher: Usher,
+    calls: Budget,
     workers: Turns,
 }
 
 impl Door {
     pub fn new(usher: Usher) -> Self {
-        let workers = Turns::new(api::WORKERS);
-        Self { usher, workers }
+        Self {
+            usher,
+            calls: Budget::new(api::CALLS_MAX),
+            workers: Turns::new(api::WORKERS),
+        }
     }
 
     /// The request's body is read only once its sender has been let in.

@@ -33,7 +33,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 #[derive(Default)]
 struct Visit {
     closed: Latch,
-    has_asked: Cell<bool>,
+    is_at_work: Cell<bool>,
 }
 
 /// Serves for ever on the current executor.
@@ -50,8 +50,8 @@ pub async fn serve(
             Ok((stream, peer)) => {
                 open.retain(|visit| !visit.closed.is_set());
                 if open.len() == CONNECTIONS_MAX {
-                    let silent = open.iter().position(|visit| !visit.has_asked.get());
-                    open.remove(silent.unwrap_or(0))
+                    let spare = open.iter().position(|visit| !visit.is_at_work.get());
+                    open.remove(spare.unwrap_or(0))
                         .inspect(|it| it.closed.set());
                 }
                 let (visit, tls, answer) = (Rc::new(Visit::default()), tls.clone(), answer.clone());
@@ -91,11 +91,13 @@ async fn exchange(
             Some(tls) => Some(tls.accept(&socket).await?),
             None => None,
         };
-        io::Result::Ok((certified, Request::read(&socket, peer).await?))
+        io::Result::Ok((
+            certified,
+            Request::read(&socket, peer, &visit.is_at_work).await?,
+        ))
     };
     let (certified, request) =
         (time::timeout(HEAD_TIME_MAX, read).await).ok_or(ErrorKind::TimedOut)??;
-    visit.has_asked.set(true);
     let may_have_more = !request.as_ref().is_ok_and(Request::only_reads);
     match request {
         Ok(mut request) => {
@@ -111,7 +113,7 @@ async fn exchange(
         }
     }
     if may_have_more {
-        visit.has_asked.set(false);
+        visit.is_at_work.set(false);
         socket.end_writing()?;
         time::timeout(LINGER_TIME, discard_input(&socket)).await;
     }

@@ -67,7 +67,7 @@ impl<'a> Meter<'a> {
                 Traffic::Fetch => Counter::ThrottledFetches,
             };
             metrics::add(counter, 1);
-            metrics::count_throttling(Duration::from_millis(delay_ms as u64));
+            metrics::count_throttling(Duration::from_millis(delay_ms));
         }
         delay_ms as i32
     }

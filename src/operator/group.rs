@@ -65,7 +65,7 @@ pub fn summaries(client: &mut Client) -> Result<Vec<Summary>, ClientError> {
     }
     let lag_of = |offsets: BTreeMap<TopicPartition, Offset>| {
         offsets.iter().try_fold(0_i64, |sum, (partition, &offset)| {
-            Some(sum.saturating_add(*ends.get(partition)? - offset))
+            Some(sum.saturating_add((*ends.get(partition)? - offset).max(0)))
         })
     };
     let summaries = all.into_iter().map(|(listed, offsets)| Summary {
@@ -204,7 +204,7 @@ impl GroupReport {
     /// `None` if the end of a partition with a committed offset is not known.
     pub fn lag(&self) -> Option<i64> {
         let mut read = self.partitions.values().filter(|it| it.committed.is_some());
-        read.try_fold(0_i64, |sum, it| Some(sum.saturating_add(it.lag()?)))
+        read.try_fold(0_i64, |sum, it| Some(sum.saturating_add(it.lag()?.max(0))))
     }
 }
 

@@ -53,7 +53,16 @@ fn a_topic_is_created_changed_and_deleted() {
 fn a_mistake_gets_its_status_and_its_cause_and_changes_nothing() {
     let (_broker, http) = with_topic(1);
     let large = json!({"records": [{"value": "a"}, {"value": "x".repeat(MIB + 100)}]}).to_string();
+    let many = json!({"records": vec![json!({}); 10_001]}).to_string();
+    let square = json!({"to": "end", "topics": vec!["t"; 1000], "partitions": vec![0; 1000]});
     for (line, body, status, cause) in [
+        ("POST topics/t/records", &*many, 413, "10000 records"),
+        (
+            "POST groups/g/reset",
+            &square.to_string(),
+            400,
+            "200000 partitions",
+        ),
         (
             "POST topics",
             r#"{"name":"t"}"#,
@@ -201,6 +210,32 @@ fn records_are_chosen_by_time_key_text_and_headers() {
         );
     }
     assert_eq!(http.get("topics/t/find?key=ann&limit=1")["complete"], false);
+}
+
+#[test]
+fn of_many_writers_at_once_each_is_stored_once_or_not_at_all_and_none_leaves_a_producer_id() {
+    let (_broker, http) = with_topic(1);
+    let write = || {
+        http.send("POST topics/t/records", r#"{"records":[{}]}"#)
+            .status
+    };
+    let statuses = std::thread::scope(|scope| {
+        [(); 60]
+            .map(|()| scope.spawn(write))
+            .map(|it| it.join().unwrap())
+    });
+    assert!(
+        statuses.iter().all(|it| [200, 503].contains(it)),
+        "{statuses:?}"
+    );
+    assert_eq!(
+        http.get("topics/t/records")["scanned"],
+        statuses.iter().filter(|it| **it == 200).count()
+    );
+    assert_mentions(
+        &http.send("GET /metrics", "").body,
+        &["state_bytes{kind=\"producers\"} 0\n"],
+    );
 }
 
 #[test]

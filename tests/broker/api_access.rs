@@ -29,6 +29,22 @@ fn without_logins_other_sites_and_foreign_names_are_refused() {
         let answer = http.with(header).send("POST topics", json!({"name": "t"}));
         assert_eq!(answer.status, status, "{header}");
     }
+    let browser = http
+        .with("User-Agent: Mozilla/5.0")
+        .with("Accept-Language: en");
+    let from = |host| {
+        browser
+            .with(&format!("Referer: http://{host}/"))
+            .status("GET topics")
+    };
+    assert_eq!(
+        [
+            from("elsewhere.example"),
+            from(&http.address),
+            browser.status("GET topics")
+        ],
+        [403, 200, 403]
+    );
     let foreign = http.with("Host: elsewhere.example");
     let statuses = ["GET /", "GET topics", "GET /metrics"].map(|it| foreign.status(it));
     assert_eq!(statuses, [403, 403, 200]);

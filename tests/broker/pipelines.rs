@@ -86,6 +86,21 @@ fn a_group_goes_on_after_the_last_record_that_was_printed() {
 }
 
 #[test]
+fn a_group_commits_neither_past_the_end_nor_into_a_closed_pipe() {
+    let broker = Broker::running(&QUICK_GROUPS);
+    printed(run(&broker, "produce t", b"a\nb\nc\n"));
+    assert_eq!(ask(&broker, "consume t --group far --from 1500 --exit"), "");
+    let group = objects(&ask(&broker, "group describe far --json")).remove(0);
+    assert_eq!(group["partitions"][0]["committed_offset"], 3);
+
+    ask(&broker, "group reset g --topic t --to start --yes");
+    let mut member = spawn(&broker, "consume t --group g");
+    drop(member.stdout.take());
+    assert!(member.wait().unwrap().success());
+    assert_mentions(&ask(&broker, "group describe g"), &["Empty, lag 3"]);
+}
+
+#[test]
 fn members_share_the_partitions_and_leave_at_a_signal() {
     let broker = Broker::running(&QUICK_GROUPS);
     let mut client = broker.connect();

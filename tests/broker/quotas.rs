@@ -276,3 +276,18 @@ fn throttled_clients_are_served_again_once_they_have_waited() {
         );
     }
 }
+
+#[test]
+fn the_api_turns_away_a_writer_that_is_over_its_quota_and_still_lets_it_read() {
+    let broker = Broker::running(&[crate::support::http::WITH_HTTP]);
+    let (mut client, http) = (broker.connect(), broker.http());
+    client.create("t", 1, &[]);
+    set(&mut client, "user", PRODUCE, Some(100.0));
+    let body = serde_json::json!({"records": [{"value": "x".repeat(100_000)}]});
+    http.call("POST topics/t/records", &body);
+    assert_mentions(
+        &http.send("POST topics/t/records", &body).head,
+        &["429 Too Many", "Retry-After"],
+    );
+    assert_eq!(http.get("topics/t/records")["scanned"], 1);
+}

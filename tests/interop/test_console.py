@@ -178,7 +178,9 @@ def test_the_overview_draws_each_shard_in_either_theme_and_says_when_the_broker_
     page = console.page
     console.open("")
     expect(page.get_by_text("All is in sync")).to_be_visible()
-    expect(page.get_by_role("img", name="The load of its cores").locator("polyline").first).to_be_attached()
+    expect(
+        page.get_by_role("img", name="The load of its cores").locator("polyline").first
+    ).to_be_attached()
     light = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
     console.press("Switch to the dark theme")
     expect(page.locator("html")).not_to_have_css("background-color", light)

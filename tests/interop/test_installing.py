@@ -20,7 +20,9 @@ def test_the_package_has_a_binary_that_serves_and_all_that_goes_with_it(tmp_path
     binary, _, settings = re.search("ExecStart=/(.*) (serve) /(.*)", unit).groups()
     assert (tree / settings).is_file()
     assert (tree / "usr/share/man/man1/corelane-topic-create.1.gz").is_file()
-    subprocess.run(["bash", "-n", tree / "usr/share/bash-completion/completions/corelane"], check=True)
+    subprocess.run(
+        ["bash", "-n", tree / "usr/share/bash-completion/completions/corelane"], check=True
+    )
 
     monkeypatch.setenv("CORELANE_BIN", str(tree / binary))
     with Corelane(tmp_path / "broker") as broker:
@@ -40,8 +42,8 @@ def test_the_readmes_first_commands(tmp_path):
         cargo() {{ [[ $1$2$3 == run--release-- ]] && exec target/release/corelane "${{@:4}}"; }}
         {{ {serve} }} &
         trap "kill $!; wait" EXIT
-        until curl --silent --fail --noproxy '*' 127.0.0.1:8092/readyz; do kill -0 $!; sleep 0.1; done
         export no_proxy='*'
+        until curl --silent --fail 127.0.0.1:8092/readyz; do kill -0 $!; sleep 0.1; done
         {first_record}
     """
     command = ["unshare", "--net", "bash", "-euo", "pipefail", "-c", script]

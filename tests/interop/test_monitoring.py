@@ -50,11 +50,11 @@ def test_the_rules_and_the_dashboard_are_valid_and_use_metrics_that_exist(page, 
 def test_leaderless_partitions_are_counted_once_and_alert_after_a_minute(tmp_path):
     series = [
         {
-            "series": f'corelane_leaderless_partitions{{job="j",instance="{node}",shard="{shard}"}}',
+            "series": f'corelane_leaderless_partitions{{job="j",instance="{node}",shard="{n}"}}',
             "values": "0 2 2 2",
         }
         for node in "ab"
-        for shard in "01"
+        for n in "01"
     ]
     alert = {
         "exp_labels": {"job": "j", "severity": "critical"},

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Fault, Result};
 use crate::client::{Client, groups};
+use crate::config::PARTITIONS_MAX;
 use crate::http::Response;
 use crate::operator::group::{self, GroupFault, GroupReport, Reset, Summary};
 use crate::operator::position;
@@ -44,6 +45,11 @@ pub fn reset(mut client: Client, call: &Call) -> Result<Response> {
         return Err(Fault::bad(
             "partitions can be named only together with topics",
         ));
+    }
+    if wanted.topics.len() * wanted.partitions.len() > PARTITIONS_MAX {
+        return Err(Fault::bad(format!(
+            "no cluster has more than {PARTITIONS_MAX} partitions"
+        )));
     }
     let to = position::parse(&wanted.to).map_err(|it| Fault::bad(format!("in to, {it}")))?;
     let topics = wanted

@@ -20,15 +20,17 @@ use serde::Deserialize;
 use self::fault::{Fault, Result};
 use super::{Door, Request, Response, Status};
 use crate::broker::Node;
-use crate::client::{Agent, Bootstrap, Client};
+use crate::client::{Agent, Bootstrap, CLIENT_ID, Client};
 use crate::config::Address;
-use crate::metadata::Image;
-use crate::runtime::{self, net};
+use crate::metadata::{Image, Traffic};
+use crate::runtime::{self, net, time};
 use crate::security::Principal;
 use crate::types::TopicName;
 
 /// Each may hold a fetch and an inflated batch, outside `memory.bytes`.
 pub const WORKERS: usize = 4;
+/// With those that wait for a worker. It leaves connections for health checks.
+pub const CALLS_MAX: usize = 48;
 /// For each answer of a broker, and for a cluster to settle.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -38,11 +40,16 @@ const DESCRIPTION: &str = include_str!("openapi.json");
 enum Handler {
     Description,
     Load,
-    Blocking(fn(Client, &Call) -> Result<Response>),
+    Blocking(Work),
+    /// For one that counts against a quota.
+    Metered(Traffic, Work),
 }
 
+type Work = fn(Client, &Call) -> Result<Response>;
+
 const ROUTES: &[(&str, &str, Handler)] = {
-    use Handler::{Blocking, Description, Load};
+    use Handler::{Blocking, Description, Load, Metered};
+    use Traffic::{Fetch, Produce};
     &[
         ("GET", "openapi.json", Description),
         ("GET", "load", Load),
@@ -53,10 +60,18 @@ const ROUTES: &[(&str, &str, Handler)] = {
         ("GET", "topics/{topic}", Blocking(topics::describe)),
         ("PATCH", "topics/{topic}", Blocking(topics::alter)),
         ("DELETE", "topics/{topic}", Blocking(topics::delete)),
-        ("GET", "topics/{topic}/records", Blocking(records::read)),
-        ("POST", "topics/{topic}/records", Blocking(records::write)),
-        ("POST", "topics/{topic}/read", Blocking(records::read)),
-        ("GET", "topics/{topic}/find", Blocking(records::find)),
+        (
+            "GET",
+            "topics/{topic}/records",
+            Metered(Fetch, records::read),
+        ),
+        (
+            "POST",
+            "topics/{topic}/records",
+            Metered(Produce, records::write),
+        ),
+        ("POST", "topics/{topic}/read", Metered(Fetch, records::read)),
+        ("GET", "topics/{topic}/find", Metered(Fetch, records::find)),
         ("GET", "groups", Blocking(groups::list)),
         ("GET", "groups/{group}", Blocking(groups::describe)),
         ("DELETE", "groups/{group}", Blocking(groups::delete)),
@@ -90,6 +105,9 @@ pub async fn answer(
         Handler::Description => return Ok(Response::json(DESCRIPTION.trim_end())),
         Handler::Load => return Ok(load::measure(node, &user).await),
         Handler::Blocking(serve) => serve,
+        Handler::Metered(traffic, serve) => {
+            check_quota(node, image, &user, traffic).map(|()| serve)?
+        }
     };
     let call = Call {
         name,
@@ -100,6 +118,11 @@ pub async fn answer(
         },
     };
     let bootstrap = way_in(door, node, image, user, request)?;
+    let _place = door.calls.try_take(1).ok_or_else(|| {
+        let cause = format!("{CALLS_MAX} calls are at work or waiting");
+        Response::error(Status::Unavailable, cause).with_header("Retry-After", "1")
+    })?;
+    request.is_at_work.set(true);
     let turn = door.workers.take().await;
     let work = move || serve(Client::connect(&bootstrap, PATIENCE)?, &call);
     // A task of its own keeps the turn until the work is done, even if the client leaves.
@@ -113,6 +136,23 @@ pub async fn answer(
             Status::Unavailable,
             format!("cannot start a thread: {error}"),
         )),
+    }
+}
+
+/// Each call has new connections, so muting one holds nobody back.
+fn check_quota(
+    node: &Node,
+    image: &Image,
+    user: &Principal,
+    traffic: Traffic,
+) -> Result<(), Response> {
+    let quota = image.quotas().find(traffic, user.name(), CLIENT_ID);
+    match quota.map(|quota| node.quotas.account(quota).charge(0, time::now())) {
+        None | Some(Duration::ZERO) => Ok(()),
+        Some(delay) => Err(
+            Response::error(Status::TooMany, "this user is over its quota")
+                .with_header("Retry-After", &(delay.as_secs() + 1).to_string()),
+        ),
     }
 }
 

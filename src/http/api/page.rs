@@ -102,8 +102,20 @@ impl Page {
 
     /// Its time runs out only once it has seen a record, so that a client always gets further.
     pub fn is_closed(&self) -> bool {
-        let is_full = self.kept.len() >= self.limit || self.kept_bytes >= BYTES_MAX;
-        (is_full && !self.keeps_newest) || (self.scanned > 0 && self.is_overdue())
+        self.is_full() || (self.scanned > 0 && self.is_overdue())
+    }
+
+    pub fn is_full(&self) -> bool {
+        !self.keeps_newest && (self.kept.len() >= self.limit || self.kept_bytes >= BYTES_MAX)
+    }
+
+    /// Offers the record unless the page is closed, and says whether it did.
+    pub fn take(&mut self, partition: PartitionIndex, record: &Record<'_>) -> bool {
+        let is_open = !self.is_closed();
+        if is_open {
+            self.offer(partition, record);
+        }
+        is_open
     }
 
     pub fn is_overdue(&self) -> bool {

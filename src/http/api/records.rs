@@ -8,11 +8,14 @@ use serde_json::{Value, json};
 
 use super::page::{Page, Sieve};
 use super::{Call, Fault, Result};
-use crate::client::{Client, Consumer, Event, Finder, Producer, Query, Selection, Start};
+use crate::client::{Client, Consumer, Delivery, Event, Finder, Producer, Query, Selection, Start};
 use crate::http::{Response, Status};
 use crate::operator::record_json::NewRecord;
 use crate::operator::{position, time};
+use crate::record::Record;
 use crate::types::{Isolation, Offset, PartitionIndex};
+
+const RECORDS_PER_WRITE_MAX: usize = 10_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,21 +80,14 @@ pub fn read(client: Client, call: &Call) -> Result<Response> {
                 _ if page.is_closed() => break,
                 Event::Skipped(index, offsets) => (index, offsets.end),
                 Event::Records(delivery) => {
-                    let mut first_unread = None;
-                    delivery.for_each::<Fault>(|record| {
-                        match first_unread {
-                            Some(_) => {}
-                            None if page.is_closed() => first_unread = Some(record.offset),
-                            None => page.offer(delivery.partition, record),
-                        }
-                        Ok(())
-                    })?;
-                    (delivery.partition, first_unread.unwrap_or(delivery.end()))
+                    let index = delivery.partition;
+                    let take = |record: &Record<'_>| Ok(page.take(index, record));
+                    (index, delivery.offer::<Fault>(take)?)
                 }
             };
             cursor.insert(index, next);
         }
-        if page.is_overdue() {
+        if page.is_overdue() || consumer.is_throttled() {
             break;
         }
     }
@@ -126,27 +122,43 @@ pub fn find(client: Client, call: &Call) -> Result<Response> {
         since: time("since", wanted.since)?,
         until: time("until", wanted.until)?,
     };
-    let (mut finder, mut has_left_out) = (Finder::start(client, query)?, false);
-    while !finder.is_finished() && !has_left_out && !page.is_overdue() {
-        for delivery in finder.poll()? {
-            delivery.for_each::<Fault>(|record| {
-                has_left_out = has_left_out || page.is_closed();
-                if !has_left_out {
-                    page.offer(delivery.partition, record);
-                }
-                Ok(())
-            })?;
+    let (mut finder, mut is_complete) = (Finder::start(client, query)?, true);
+    while !finder.is_finished() && is_complete && !page.is_overdue() {
+        is_complete = fill(&mut page, finder.poll()?.into_iter())?;
+    }
+    if !finder.is_finished() {
+        is_complete = false;
+        fill(&mut page, finder.abandon())?;
+    }
+    Ok(page.finish(json!({"complete": is_complete})))
+}
+
+/// Whether all had room.
+fn fill(page: &mut Page, found: impl Iterator<Item = Delivery>) -> Result<bool> {
+    let mut has_room = true;
+    for delivery in found {
+        delivery.offer::<Fault>(|record| {
+            has_room = !page.is_full();
+            if has_room {
+                page.offer(delivery.partition, record);
+            }
+            Ok(has_room)
+        })?;
+        if !has_room {
+            break;
         }
     }
-    Ok(page.finish(json!({"complete": finder.is_finished() && !has_left_out})))
+    Ok(has_room)
 }
 
 /// Every record is checked before the first is sent.
-pub fn write(mut client: Client, call: &Call) -> Result<Response> {
+pub fn write(client: Client, call: &Call) -> Result<Response> {
     let (topic, wanted) = (call.topic()?, call.parameters::<Writing<'_>>()?);
-    // A misspelt name must not create a topic.
-    client.layout(&topic)?;
-    let (mut producer, now) = (Producer::start(client, &topic)?, time::now());
+    if wanted.records.len() > RECORDS_PER_WRITE_MAX {
+        let cause = format!("a call may write {RECORDS_PER_WRITE_MAX} records");
+        return Err(Fault::new(Status::TooLarge, cause));
+    }
+    let (mut producer, now) = (Producer::start_without_id(client, &topic)?, time::now());
     producer.keep_offsets();
     let mut records = Vec::new();
     for (place, json) in wanted.records.iter().enumerate() {

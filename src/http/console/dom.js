@@ -44,9 +44,9 @@ export function field(label, name, attributes = {}, tag = "input") {
   return el("label", {}, el("span", {}, label), el(tag, plain));
 }
 
-/** `options` maps each value to its label. */
+/** `options` is a list of [value, label]. */
 export function choice(label, name, options) {
-  const entries = Object.entries(options).map(([value, text]) => el("option", { value }, text));
+  const entries = options.map(([value, text]) => el("option", { value }, text));
   return el("label", {}, el("span", {}, label), el("select", { name }, entries));
 }
 

@@ -13,6 +13,8 @@ const LINES_MAX = 6;
 
 const stateBadge = ({ state }) => badge(state, { Stable: "good", Empty: "muted" }[state] ?? "poor");
 const line = (id) => ({ label: printable(id), points: lags.of(id) });
+/** No URL can end in these ids. */
+const groupLink = ({ id }) => (["", ".", ".."].includes(id) ? `"${id}"` : link(printable(id), "groups", id));
 const topicColumn = { label: "Topic", value: (it) => it.topic, show: (it) => link(it.topic, "topics", it.topic) };
 
 export function groupsPage(main, signal) {
@@ -24,7 +26,7 @@ export function groupsPage(main, signal) {
     sortedBy: 3,
     descending: true,
     columns: [
-      { label: "Group", value: (it) => it.id, show: (it) => link(printable(it.id), "groups", it.id) },
+      { label: "Group", value: (it) => it.id, show: groupLink },
       { label: "State", value: (it) => it.state, show: stateBadge },
       { label: "Protocol", value: (it) => it.type },
       numeric("Lag", (it) => it.lag),
@@ -45,7 +47,7 @@ export function groupsPage(main, signal) {
 
 /** The first submit shows what would change, and the second changes it. */
 function reset(group, afterwards) {
-  let isPreviewed = false;
+  let previewed = null;
   const topics = [...new Set(group.partitions.map((it) => it.topic))];
   const preview = table({
     title: "What would change",
@@ -57,7 +59,7 @@ function reset(group, afterwards) {
     ],
   });
   function setPreviewed(value) {
-    [isPreviewed, preview.element.hidden] = [value, !value];
+    [previewed, preview.element.hidden] = [value, !value];
     form.confirm.textContent = value ? "Reset" : "Preview";
   }
   const form = dialog({
@@ -68,24 +70,25 @@ function reset(group, afterwards) {
         "div",
         { class: "row" },
         field("To: start, end, an offset or a time", "to", { required: true, placeholder: "2h ago" }),
-        choice("In", "topic", { "": "all its topics", ...Object.fromEntries(topics.map((it) => [it, it])) }),
+        choice("In", "topic", [["", "all its topics"], ...topics.map((it) => [it, it])]),
       ),
       preview.element,
     ],
     async submit(given) {
-      const wanted = { to: withZone(given.to), topics: given.topic ? [given.topic] : [], dry_run: !isPreviewed };
+      const dryRun = previewed !== JSON.stringify(given);
+      const wanted = { to: withZone(given.to), topics: given.topic ? [given.topic] : [], dry_run: dryRun };
       const { partitions } = await call("POST", ["groups", group.id, "reset"], wanted);
-      if (wanted.dry_run) {
+      if (dryRun) {
         preview.show(partitions);
-        setPreviewed(true);
+        setPreviewed(JSON.stringify(given));
         return false;
       }
       notify(`Reset ${count(partitions.length)} offsets.`);
       await afterwards();
     },
   });
-  form.addEventListener("input", () => setPreviewed(false));
-  setPreviewed(false);
+  form.addEventListener("input", () => setPreviewed(null));
+  setPreviewed(null);
 }
 
 function remove(id) {

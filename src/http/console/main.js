@@ -23,6 +23,7 @@ function pathParts() {
 /** A page adds itself to `main`, and stops its work at its signal. */
 function route() {
   const [[section, name, tab], isFirst] = [pathParts(), !visit];
+  const isChangeOfTab = Boolean(document.activeElement?.closest("main nav"));
   visit?.abort();
   visit = new AbortController();
   document.querySelector("dialog")?.close();
@@ -33,7 +34,7 @@ function route() {
   for (const link of document.querySelectorAll("header nav a")) {
     link.ariaCurrent = link.hash === `#/${isKnown ? section : ""}` ? "page" : null;
   }
-  if (!isFirst) (main.querySelector("nav [aria-current]") ?? main.querySelector("h1")).focus();
+  if (!isFirst) ((isChangeOfTab && main.querySelector("nav [aria-current]")) || main.querySelector("h1")).focus();
 }
 
 function startTheme() {

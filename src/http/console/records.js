@@ -46,7 +46,7 @@ function searchForm(submit) {
   const form = el(
     "form",
     { class: "row", role: "search", submit, change: showFields },
-    choice("Show", "mode", { newest: "The newest", from: "From a place", find: "By key or time" }),
+    choice("Show", "mode", [["newest", "The newest"], ["from", "From a place"], ["find", "By key or time"]]),
     field("Offset or time", "from", { placeholder: "start, 1500, 2h ago" }),
     field("Partition", "partition", { type: "number", min: 0, placeholder: "all" }),
     field("Contains", "contains", { placeholder: "in key or value" }),
@@ -74,13 +74,14 @@ export function recordBrowser(topic, pageSignal) {
   });
   const isLive = () => live.ariaPressed === "true";
   const live = button("Live tail", toggleLive, { "aria-pressed": "false" });
-  const further = button("Read on", () => attempt(more), { hidden: true });
+  const further = button("Read on", () => further.ariaDisabled === "true" || attempt(more), { hidden: true });
   const status = el("span", { class: "muted" });
   const list = table({ title: "Records", columns: COLUMNS, empty: "No records.", beside: [status, further, live] });
   pageSignal.addEventListener("abort", () => search.abort());
 
   function toggleLive() {
     live.ariaPressed = !isLive();
+    status.textContent = "Stopped";
     if (!isLive()) return search.abort();
     form.mode.value = "newest";
     form.dispatchEvent(new Event("change"));

@@ -40,7 +40,10 @@ export function createView(source = "") {
     content: [
       el("p", { class: "muted" }, "A view is read like a topic, and has those records of its source that match. It stores nothing."),
       el("div", { class: "row" }, field("Name", "name", { required: true }), field("Source", "source", { required: true, value: source })),
-      choice("Choose by", "kind", { "view.tags": "tags, as in: paid || shipped", "view.filter": "headers, as in: region = 'eu' AND amount > 100" }),
+      choice("Choose by", "kind", [
+        ["view.tags", "tags, as in: paid || shipped"],
+        ["view.filter", "headers, as in: region = 'eu' AND amount > 100"],
+      ]),
       field("Condition", "condition", { required: true, class: "mono" }),
     ],
     submit: (given) =>

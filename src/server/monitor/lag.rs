@@ -4,7 +4,7 @@
 //! as this node's own user, on a thread that may block.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 
 use crate::broker::{self, Broker, GroupCopies, Node};
-use crate::client::{Bootstrap, Client};
+use crate::client::{Bootstrap, Client, ClientError};
 use crate::config::Address;
 use crate::metadata::Image;
 use crate::operator::group::end_offsets;
@@ -32,22 +32,35 @@ pub struct Lag {
     pub most: i64,
 }
 
-/// Scrapes share a measurement that is under way, so that none pile up behind a silent broker.
 #[derive(Default)]
-pub struct LagMeter(RefCell<Option<Shared<LocalBoxFuture<'static, Measurement>>>>);
+pub struct LagMeter {
+    /// Scrapes share it, so that none pile up behind a silent broker.
+    running: RefCell<Option<Shared<LocalBoxFuture<'static, Measurement>>>>,
+    finished: RefCell<Measurement>,
+}
 
 impl LagMeter {
-    /// Empty if it takes longer than `patience`. A topic is left out if one of its ends is unknown.
+    /// If it takes longer than `patience`, gives the last measurement that has finished. A topic is
+    /// left out if one of its ends is unknown.
     pub async fn measure(&self, node: &Arc<Node>, patience: Duration) -> Arc<[Lag]> {
-        let (last, node) = (self.0.take(), node.clone());
-        let finished = last.clone().and_then(FutureExt::now_or_never);
-        let running = last.filter(|_| finished.is_none()).unwrap_or_else(|| {
-            let copies = finished.map(|it| it.0.clone()).unwrap_or_default();
-            let measured = runtime::on_own_thread("lag", move || measure(&node, &copies));
+        self.collect();
+        let start = || {
+            let (node, former) = (node.clone(), self.finished.borrow().clone());
+            let measured = runtime::on_own_thread("lag", move || measure(&node, &former.0));
             (measured.map(Result::unwrap_or_default).boxed_local()).shared()
-        });
-        self.0.replace(Some(running.clone()));
-        (time::timeout(patience, running).await).map_or_else(Arc::default, |it| it.1.clone())
+        };
+        let running = self.running.borrow_mut().get_or_insert_with(start).clone();
+        time::timeout(patience, running).await;
+        self.collect();
+        self.finished.borrow().1.clone()
+    }
+
+    fn collect(&self) {
+        let running = self.running.borrow().clone();
+        if let Some(measurement) = running.and_then(FutureExt::now_or_never) {
+            self.running.take();
+            self.finished.replace(measurement);
+        }
     }
 }
 
@@ -68,11 +81,12 @@ fn measure(node: &Node, former: &GroupCopies) -> Measurement {
     let lags = copies.groups().flat_map(|group| {
         group.offsets.iter().filter_map(|(topic, offsets)| {
             let lag = |(index, offset): &(_, Offset)| Some((ends[topic][index]? - *offset).max(0));
-            let lags = Option::<Vec<i64>>::from_iter(offsets.iter().map(lag))?;
+            let lags =
+                Option::<Vec<i64>>::from_iter(offsets.iter().filter(|it| it.1.0 >= 0).map(lag))?;
             Some(Lag {
                 group: group.id.clone(),
                 topic: topic.clone(),
-                sum: lags.iter().sum(),
+                sum: lags.iter().copied().fold(0, i64::saturating_add),
                 most: lags.into_iter().max()?,
             })
         })
@@ -106,26 +120,37 @@ fn find_own(node: &Node, image: &Image, ends: &mut Ends) {
 
 fn ask_others(node: &Node, image: &Image, ends: &mut Ends) -> Option<()> {
     let others = (image.brokers()).filter(|it| it.is_active() && it.id != node.config.node_id);
-    let endpoints = others.filter_map(|it| it.endpoint(&node.config.role.peer_listener));
-    let addresses = BTreeSet::from_iter(endpoints.map(|it| {
-        let (host, port) = (it.host.clone(), it.port);
-        Address { host, port }.to_string()
+    let mut addresses = BTreeMap::from_iter(others.filter_map(|broker| {
+        let endpoint = broker.endpoint(&node.config.role.peer_listener)?;
+        let (host, port) = (endpoint.host.clone(), endpoint.port);
+        Some((broker.id, Address { host, port }.to_string()))
     }));
     let is_lacking = ends
         .values()
         .flat_map(BTreeMap::values)
         .any(Option::is_none);
     let bootstrap = (is_lacking && !addresses.is_empty()).then(|| Bootstrap {
-        address: Vec::from_iter(addresses).join(","),
+        address: Vec::from_iter(addresses.values().cloned()).join(","),
         dialer: node.dialer.clone(),
     })?;
     let client = &mut Client::connect(&bootstrap, PEER_PATIENCE).ok()?;
     for (name, of_topic) in ends {
-        let lacking = Vec::from_iter(of_topic.iter().filter(|it| it.1.is_none()).map(|it| *it.0));
+        let source = image
+            .topic_by_name(name.as_str())
+            .map(|it| image.source_of(it));
+        let is_led_by_another = |index| {
+            let partition = source.and_then(|topic| topic.partition(index));
+            partition.is_some_and(|it| addresses.contains_key(&it.leader))
+        };
+        let lacking = Vec::from_iter(of_topic.keys().copied().filter(|&it| is_led_by_another(it)));
         if !lacking.is_empty() {
             match end_offsets(client, name.as_str(), lacking) {
                 Ok(found) => of_topic.extend(found.into_iter().map(|(at, end)| (at, Some(end)))),
-                Err(error) if error.is_lost_connection() => return None,
+                Err(
+                    ClientError::Connect { address, .. } | ClientError::Exchange { address, .. },
+                ) => {
+                    addresses.retain(|_, other| *other != address);
+                }
                 Err(error) => tracing::debug!("the lag in {name} is unknown: {error}"),
             }
         }
