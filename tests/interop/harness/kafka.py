@@ -15,9 +15,9 @@ SHORT_LIVED_JVM = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 
 @functools.cache
-def jars() -> Path:
+def jars(pom_name: str = "pom.xml") -> Path:
     """Returns the folder of Kafka's jars, fetching them on first use."""
-    pom = JAVA_SOURCES / "pom.xml"
+    pom = JAVA_SOURCES / pom_name
 
     def install(folder: Path) -> None:
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
