@@ -18,6 +18,7 @@ mod offline;
 mod produce;
 mod record_format;
 mod serve;
+mod settings;
 mod table;
 mod target;
 mod topic;

@@ -1,10 +1,9 @@
 //! `corelane serve`: the broker's arguments and its log.
 
 use std::error::Error;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::config::Config;
+use super::settings::Settings;
 use crate::metrics::loggers;
 use crate::server;
 
@@ -13,12 +12,8 @@ use crate::server;
 /// It logs to standard error. CORELANE_LOG sets how much: error, warn, info (the default) or debug.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Settings, as a Java properties file; without one, every setting has its default
-    #[arg(value_name = "FILE.properties")]
-    file: Option<PathBuf>,
-    /// A setting that takes precedence over the file; may be repeated
-    #[arg(long = "override", value_name = "KEY=VALUE")]
-    overrides: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// With json, each line of the log is an object with a timestamp, level, target and message
     #[arg(long, env = "CORELANE_LOG_FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -42,7 +37,7 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 fn serve(args: Args) -> Result<(), Box<dyn Error>> {
-    let (config, warnings) = Config::load(args.file.as_deref(), &args.overrides)?;
+    let (config, warnings) = args.settings.load()?;
     for warning in warnings {
         tracing::warn!("{warning}");
     }

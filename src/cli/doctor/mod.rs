@@ -5,28 +5,22 @@
 mod disk;
 mod host;
 
-use std::path::PathBuf;
-
 use serde_json::json;
 
 use super::offline::{Result, say};
+use super::settings::Settings;
 use super::table::printable;
-use crate::config::Config;
 
 const INSTALLED_SETTINGS: &str = "/etc/corelane/corelane.properties";
 
 /// Check the kernel, limits, disks and CPU settings, and print the fix for each finding
 ///
 /// Run it as the broker's user. It exits with 3 if a broker would not start, or could lose records.
+/// Given no settings, it reads /etc/corelane/corelane.properties if that exists.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The broker's settings, for its directories [default: /etc/corelane/corelane.properties, if
-    /// that exists and nothing is overridden]
-    #[arg(value_name = "FILE.properties")]
-    file: Option<PathBuf>,
-    /// A setting that takes precedence over the file; may be repeated
-    #[arg(long = "override", value_name = "KEY=VALUE")]
-    overrides: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// Print an object for each check
     #[arg(long)]
     json: bool,
@@ -77,9 +71,7 @@ impl Finding {
 
 /// Says whether nothing failed.
 pub fn run(args: Args) -> Result<bool> {
-    let installed = Some(PathBuf::from(INSTALLED_SETTINGS))
-        .filter(|it| args.overrides.is_empty() && it.exists());
-    let (mut config, warnings) = Config::load(args.file.or(installed).as_deref(), &args.overrides)?;
+    let (mut config, warnings) = args.settings.or_file(INSTALLED_SETTINGS).load()?;
     config.make_paths_absolute()?;
     let settings = warnings.iter().map(|warning| {
         Finding::new("settings", warning.to_string()).warn_if(true, "correct or remove the setting")
