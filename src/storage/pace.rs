@@ -107,7 +107,8 @@ impl Pace {
         turn
     }
 
-    fn is_busy(&self) -> bool {
+    /// Whether producers are waiting for commits.
+    pub fn is_busy(&self) -> bool {
         (self.last_commit.get()).is_some_and(|at| time::now() - at < BUSY_TIME)
     }
 

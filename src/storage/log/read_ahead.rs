@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use futures_channel::oneshot;
 
 use super::Mark;
-use crate::runtime::Task;
 use crate::runtime::sync::Share;
+use crate::runtime::{self, Task};
 use crate::types::Offset;
 
 /// How many readers of one log are followed at once.
@@ -21,11 +22,72 @@ pub struct Cursor {
     /// The size of that batch, if its header has been seen.
     pub batch_bytes: Option<usize>,
     pub ahead: Option<ReadAhead>,
+    /// For a reader that outruns the disk: a wide read from the first batch that `ahead` lacks.
+    pub beyond: Option<(Mark, ReadAhead)>,
 }
 
-/// The bytes from a cursor on, or `None` if reading them failed; the reader's own attempt will
-/// then report why.
-pub type ReadAhead = Task<Option<(Bytes, Share)>>;
+/// Gives `None` if reading failed; the reader's own attempt will then report why.
+pub type ReadAhead = Task<Option<Window>>;
+
+/// Bytes of a segment from the start of a batch on, not yet verified.
+#[derive(Default)]
+pub struct Window {
+    pub bytes: Bytes,
+    pub charge: Charge,
+}
+
+/// How a window counts against the memory for read-ahead.
+#[derive(Default)]
+pub enum Charge {
+    /// It was read on demand, and is not kept.
+    #[default]
+    None,
+    /// Until it has gone into a reply, which has a budget of its own.
+    Narrow { _share: Share },
+    /// Until the last slice is dropped, since a reply pays for its own length and keeps all alive.
+    Wide,
+}
+
+impl Window {
+    pub fn on_demand(bytes: Bytes) -> Self {
+        let charge = Charge::None;
+        Self { bytes, charge }
+    }
+
+    /// What one fetch takes.
+    pub fn narrow(bytes: Bytes, share: Share) -> Self {
+        let charge = Charge::Narrow { _share: share };
+        Self { bytes, charge }
+    }
+
+    /// What several fetches take.
+    pub fn wide(bytes: Bytes, share: Share) -> Self {
+        // A slice may end on another shard, where the share cannot go.
+        let (alive, dropped) = oneshot::channel();
+        runtime::spawn(async move {
+            let _ = dropped.await;
+            drop(share);
+        });
+        Self {
+            bytes: Bytes::from_owner(Watched {
+                bytes,
+                _alive: alive,
+            }),
+            charge: Charge::Wide,
+        }
+    }
+}
+
+struct Watched {
+    bytes: Bytes,
+    _alive: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for Watched {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
 
 #[derive(Default)]
 pub struct Cursors {

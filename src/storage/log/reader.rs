@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use futures_lite::future::poll_once;
 
-use super::read_ahead::{Cursor, ReadAhead};
+use super::read_ahead::{Charge, Cursor, ReadAhead, Window};
 use super::scan::Outline;
 use super::{Log, Mark, lookup};
 use crate::record::{self, BatchHeader, HEADER_BYTES};
@@ -17,6 +18,9 @@ use crate::types::{MIB, Offset};
 
 /// One read of a log is at most this, unless a single batch is larger.
 const READ_BYTES_MAX: usize = 4 * MIB;
+/// A wide read serves this many fetches. With one fetch to a read, a single partition's reader
+/// would take turns with the disk, and each would idle half of the time.
+const FETCHES_PER_WIDE_READ: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ReadLimit {
@@ -72,39 +76,41 @@ pub async fn read_from_disk(
     };
     let start = cursor.mark;
     let file = log.segment_file(start.segment).await?;
-    let ahead = match cursor.ahead.take() {
-        Some(ahead) => ahead.await,
-        None => None,
+    let (mut window, outruns_disk) = take_ahead(&mut cursor).await;
+    let read_now = async |batch_bytes| {
+        let length = read_length(log, start, batch_bytes, limit.bytes);
+        let bytes = log.resources.pace.read(&file, start.position, length).await;
+        bytes.map(Window::on_demand)
     };
-    let (bytes, mut share) = ahead.unzip();
-    let (mut bytes, pace) = (bytes.unwrap_or_default(), &log.resources.pace);
     let batch_bytes = match cursor.batch_bytes {
         Some(batch_bytes) => batch_bytes,
         None => {
-            if bytes.len() < HEADER_BYTES {
-                let length = read_length(log, start, 0, limit);
-                (bytes, share) = (pace.read(&file, start.position, length).await?, None);
+            if window.bytes.len() < HEADER_BYTES {
+                window = read_now(0).await?;
             }
-            check_header(log, &file, start, &bytes)?.size_bytes()
+            check_header(log, &file, start, &window.bytes)?.size_bytes()
         }
     };
     if !limit.allows(0, batch_bytes) {
         cursor.batch_bytes = Some(batch_bytes);
-        cursor.ahead = keep_ahead(&cursor, bytes, share);
+        cursor.ahead = keep_ahead(&cursor, window);
         log.cursors.leave(cursor);
         return Ok(Fetched::nothing_at(offset));
     }
-    if bytes.len() < batch_bytes {
-        let length = read_length(log, start, batch_bytes, limit);
-        (bytes, share) = (pace.read(&file, start.position, length).await?, None);
+    if window.bytes.len() < batch_bytes {
+        window = read_now(batch_bytes).await?;
     }
-    let mut next = verify_batches(log, &file, start, end, &bytes, limit)?;
+    let mut next = verify_batches(log, &file, start, end, &window.bytes, limit)?;
     if next.mark == start {
         // Compaction has left a gap up to there.
         return Ok(Fetched::nothing_at(end));
     }
-    let rest = bytes.split_off((next.mark.position - start.position) as usize);
-    next.ahead = keep_ahead(&next, rest, share);
+    next.beyond = cursor.beyond;
+    if outruns_disk && next.beyond.is_none() {
+        next.beyond = read_beyond(log, &file, start, &window.bytes, batch_bytes, limit);
+    }
+    let bytes = (window.bytes).split_to((next.mark.position - start.position) as usize);
+    next.ahead = keep_ahead(&next, window);
     let next_offset = next.mark.offset;
     leave_cursor(log, next, limit);
     let chunks = vec![bytes];
@@ -127,6 +133,7 @@ async fn seek(log: &Log, offset: Offset) -> Result<std::result::Result<Cursor, O
                 mark: start,
                 batch_bytes,
                 ahead: None,
+                beyond: None,
             }));
         }
         let next = log.state.borrow().end_of(segment);
@@ -140,7 +147,7 @@ async fn seek(log: &Log, offset: Offset) -> Result<std::result::Result<Cursor, O
             ));
         }
         from = next;
-        if from >= log.durable_offset() || log.tail().holds(from) {
+        if !is_only_on_disk(log, from) {
             return Ok(Err(from));
         }
     }
@@ -202,13 +209,14 @@ fn verify_batches(
         mark,
         batch_bytes,
         ahead: None,
+        beyond: None,
     })
 }
 
 /// Notes where the reader will come back, and starts that read now if memory allows.
 fn leave_cursor(log: &Rc<Log>, mut cursor: Cursor, limit: ReadLimit) {
     let offset = cursor.mark.offset;
-    if offset >= log.durable_offset() || log.tail().holds(offset) {
+    if !is_only_on_disk(log, offset) {
         return;
     }
     if log.state.borrow().segment(offset).base == offset {
@@ -218,20 +226,78 @@ fn leave_cursor(log: &Rc<Log>, mut cursor: Cursor, limit: ReadLimit) {
         return;
     }
     if cursor.ahead.is_none() {
-        let length = read_length(log, cursor.mark, cursor.batch_bytes.unwrap_or(0), limit);
-        cursor.ahead = read_ahead(log, cursor.mark, length);
+        cursor.ahead = match cursor.beyond.take() {
+            Some((mark, beyond)) if mark == cursor.mark => Some(beyond),
+            _ => {
+                let batch_bytes = cursor.batch_bytes.unwrap_or(0);
+                let length = read_length(log, cursor.mark, batch_bytes, limit.bytes);
+                read_ahead(log, cursor.mark, length, Window::narrow)
+            }
+        };
     }
     log.cursors.leave(cursor);
 }
 
-/// Keeps what a reader has left of a read-ahead, if that holds its next batch. A fetch often has
-/// room for only a little of its last partitions.
-fn keep_ahead(cursor: &Cursor, rest: Bytes, share: Option<Share>) -> Option<ReadAhead> {
-    let (batch_bytes, share) = (cursor.batch_bytes?, share?);
-    (rest.len() >= batch_bytes).then(|| runtime::spawn(async { Some((rest, share)) }))
+/// What was read ahead, and whether this reader comes back sooner than a narrow read ends.
+async fn take_ahead(cursor: &mut Cursor) -> (Window, bool) {
+    let Some(mut ahead) = cursor.ahead.take() else {
+        return (Window::default(), false);
+    };
+    match poll_once(&mut ahead).await {
+        Some(window) => {
+            let window = window.unwrap_or_default();
+            let is_wide = matches!(window.charge, Charge::Wide);
+            (window, is_wide)
+        }
+        None => (ahead.await.unwrap_or_default(), true),
+    }
 }
 
-fn read_ahead(log: &Rc<Log>, mark: Mark, length: usize) -> Option<ReadAhead> {
+/// Keeps what a reader has left of a read-ahead, if that holds its next batch. A fetch often has
+/// room for only a little of its last partitions.
+fn keep_ahead(cursor: &Cursor, rest: Window) -> Option<ReadAhead> {
+    let is_charged = !matches!(rest.charge, Charge::None);
+    (is_charged && rest.bytes.len() >= cursor.batch_bytes?)
+        .then(|| runtime::spawn(async { Some(rest) }))
+}
+
+/// Starts a wide read after the whole batches of `bytes`, which begin at `start`. Wide reads leave
+/// half of the memory to narrow ones, and would hold up commits.
+fn read_beyond(
+    log: &Rc<Log>,
+    file: &File,
+    start: Mark,
+    bytes: &[u8],
+    batch_bytes: usize,
+    limit: ReadLimit,
+) -> Option<(Mark, ReadAhead)> {
+    let wide_bytes = (limit.bytes.saturating_mul(FETCHES_PER_WIDE_READ)).min(READ_BYTES_MAX);
+    let memory = &log.resources.read_ahead;
+    // The batch in which a read ends is read again by the next.
+    let wastes_much = batch_bytes * (FETCHES_PER_WIDE_READ - 1) > wide_bytes;
+    let is_short = memory.used() + wide_bytes > memory.limit() / 2;
+    if wastes_much || is_short || log.resources.pace.is_busy() {
+        return None;
+    }
+    let (mut mark, mut rest) = (start, bytes);
+    while let Ok(header) = check_header(log, file, mark, rest)
+        && let Some(after) = rest.get(header.size_bytes()..)
+    {
+        (mark, rest) = (mark.after(header), after);
+    }
+    if !is_only_on_disk(log, mark.offset) || written_bytes_after(log, mark) == 0 {
+        return None;
+    }
+    let length = read_length(log, mark, 0, wide_bytes);
+    Some((mark, read_ahead(log, mark, length, Window::wide)?))
+}
+
+fn read_ahead(
+    log: &Rc<Log>,
+    mark: Mark,
+    length: usize,
+    window: fn(Bytes, Share) -> Window,
+) -> Option<ReadAhead> {
     let share = log.resources.read_ahead.try_take(length)?;
     // Taken now, since its reader would otherwise wait for it behind an edit that waits for readers.
     let (log, reading) = (log.clone(), log.access.join_reading().ok()?);
@@ -239,14 +305,18 @@ fn read_ahead(log: &Rc<Log>, mark: Mark, length: usize) -> Option<ReadAhead> {
         let _reading = reading;
         let file = log.segment_file(mark.segment).await.ok()?;
         let bytes = log.resources.pace.read(&file, mark.position, length).await;
-        Some((bytes.ok()?, share))
+        Some(window(bytes.ok()?, share))
     }))
 }
 
-/// How much to read at `mark`: what `limit` may take, and the header after it.
-fn read_length(log: &Log, mark: Mark, first_batch_bytes: usize, limit: ReadLimit) -> usize {
-    let wanted = limit.bytes.min(READ_BYTES_MAX).max(first_batch_bytes) + HEADER_BYTES;
-    written_bytes_after(log, mark).min(wanted as u64) as usize
+/// How much to read at `mark`: what is wanted, and the header after it.
+fn read_length(log: &Log, mark: Mark, first_batch_bytes: usize, wanted_bytes: usize) -> usize {
+    let length = wanted_bytes.min(READ_BYTES_MAX).max(first_batch_bytes) + HEADER_BYTES;
+    written_bytes_after(log, mark).min(length as u64) as usize
+}
+
+fn is_only_on_disk(log: &Log, offset: Offset) -> bool {
+    offset < log.durable_offset() && !log.tail().holds(offset)
 }
 
 fn written_bytes_after(log: &Log, mark: Mark) -> u64 {

@@ -7,6 +7,7 @@ mod model;
 pub mod node;
 mod places;
 mod power_loss;
+mod read_cases;
 mod recovery_cases;
 mod replica_cases;
 mod sift_cases;
