@@ -80,6 +80,11 @@ fn the_topic_of_a_single_node_gains_replicas() {
     let status = settled_status(node);
     assert_eq!(status["topics_with_one_replica"], json!([]));
     assert_eq!(column(&status["brokers"], "leaders"), json!([1, 1, 1]));
+    ask(node, "cluster status --wait 60 --brokers 3");
+    assert_mentions(
+        &refusal(node, "cluster status --wait 0 --brokers 4"),
+        &["3 of 4 brokers"],
+    );
     cluster.node(1).kill();
     assert_eq!(cluster.values("t", 2), ["a"]);
     assert_mentions(

@@ -20,6 +20,9 @@ pub struct Args {
     /// takes longer than this
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "600")]
     wait: Option<u32>,
+    /// Also wait until this many brokers are up. A node that has never run is not missed otherwise
+    #[arg(long, value_name = "COUNT", requires = "wait")]
+    brokers: Option<usize>,
     /// Print one object
     #[arg(long)]
     json: bool,
@@ -31,12 +34,17 @@ pub fn run(
 ) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(args.wait.unwrap_or(0).into());
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let trouble = |status: &Status| {
+        let (registered, wanted) = (status.overview.brokers.len(), args.brokers.unwrap_or(0));
+        let too_few = || format!("{registered} of {wanted} brokers have registered");
+        (status.trouble()).or_else(|| (registered < wanted).then(too_few))
+    };
     let status = loop {
         // The broker that is asked may itself be restarting.
         let status = connect().and_then(|mut client| Status::read(&mut client));
         match status
             .as_ref()
-            .map_or_else(|error| Some(error.to_string()), Status::trouble)
+            .map_or_else(|error| Some(error.to_string()), trouble)
         {
             Some(trouble) if Instant::now() < deadline => spinner.set_message(printable(&trouble)),
             _ => break status?,
@@ -48,7 +56,7 @@ pub fn run(
         true => offline::say(status.to_json()),
         false => offline::say(&status),
     }
-    match args.wait.zip(status.trouble()) {
+    match args.wait.zip(trouble(&status)) {
         Some((seconds, trouble)) => Err(format!("after {seconds} s, {trouble}").into()),
         None => Ok(()),
     }
