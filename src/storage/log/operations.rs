@@ -326,6 +326,8 @@ impl Log {
         self.update_replica(|it| it.has_lost_records = false).await
     }
 
+    /// Durably raises [`Log::gaps_before`] to `before`. It never lowers it: compaction and a
+    /// follower each ask for their own gaps, at any time.
     pub(in crate::storage) async fn allow_gaps(&self, before: Offset) -> Result<()> {
         let raise = |it: &mut Replica| it.contiguous_from = it.contiguous_from.max(before);
         match before > self.gaps_before() {

@@ -4,6 +4,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_lite::future::zip;
+
 use super::node::{Node, Setup};
 use super::transaction_cases::Step::{Abort, Commit, Plain, Write};
 use super::transaction_cases::{
@@ -13,9 +15,9 @@ use super::transaction_cases::{
 use super::verify::read_all;
 use crate::runtime::sim::Simulation;
 use crate::runtime::{disk, time};
-use crate::storage::log::{Folder, Retention};
+use crate::storage::log::{Folder, Retention, compaction};
 use crate::storage::{Directories, Log, LogName, Policy};
-use crate::types::{Offset, Uuid};
+use crate::types::{KIB, Offset, Uuid};
 
 const FIRST_SEGMENT: &str = "/a/t-0/00000000000000000000.log";
 
@@ -104,6 +106,25 @@ fn a_marker_stays_until_every_replica_has_it() {
         assert_eq!(record_offsets_after(log, 2 * HORIZON).await, [1, 3, 5]);
         log.limit_commits(Offset::MAX, Offset(2));
         assert_eq!(record_offsets_after(log, HORIZON / 4).await, [3, 5]);
+    });
+}
+
+#[test]
+fn gaps_that_a_follower_allows_during_a_compaction_stay_allowed() {
+    live(&new_disk(), COMPACTED, async |node, log| {
+        append(node, log, &[Plain; 7]).await;
+        log.checkpoint(KIB, 0).await.unwrap();
+        log.settle().await.unwrap();
+        let (store, now) = (node.store(log.name()), time::wall_clock());
+        let plan = compaction::plan(log, now).await.unwrap().unwrap();
+        let (compacted, allowed) = zip(
+            compaction::compact(log, plan, KIB, now, &**store),
+            store.allow_gaps(log, Offset(100)),
+        )
+        .await;
+        compacted.and(allowed).unwrap();
+        assert!(log.folder().replica.get().compacted_before > Offset(0));
+        assert_eq!(log.gaps_before(), Offset(100));
     });
 }
 

@@ -117,10 +117,7 @@ pub async fn compact(
     else {
         return Ok(());
     };
-    if replica.contiguous_from < last.end {
-        log.update_replica(|replica| replica.contiguous_from = last.end)
-            .await?;
-    }
+    log.allow_gaps(last.end).await?;
     let mut rewriter = Rewriter::new(log, map, mapped_before, now, plan.policy.tombstone_ms);
     let (before_bytes, mut after_bytes) =
         (spans.iter().map(|span| span.size_bytes).sum::<u64>(), 0);
