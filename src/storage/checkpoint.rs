@@ -76,6 +76,11 @@ impl LogCheckpoint {
 }
 
 impl NodeCheckpoint {
+    /// Whether it names a run that has not stopped cleanly, and so has commit logs to replay.
+    pub fn has_open_run(&self) -> bool {
+        !self.commit_log_starts.is_empty()
+    }
+
     pub fn encode(&self) -> Bytes {
         NODE.seal(|body| {
             body.put_u64(self.run.0);

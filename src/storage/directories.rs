@@ -95,7 +95,7 @@ impl Directories {
         }
         change.make().await?;
         let checkpoint = NodeCheckpoint::read(&change.to.checkpoint).await?;
-        let was_running = checkpoint.is_some_and(|it| !it.commit_log_starts.is_empty());
+        let was_running = checkpoint.is_some_and(|it| it.has_open_run());
         Ok(Self {
             cluster_id,
             id: all_ids[0],

@@ -27,6 +27,7 @@ use crate::storage::checkpoint::NodeCheckpoint;
 use crate::storage::error::Result;
 use crate::storage::layout::{self, LogName, SEGMENT};
 use crate::storage::log::Folder;
+use crate::storage::log::partition_metadata::{self, read_topic_id};
 use crate::types::{LeaderEpoch, Offset, ProducerId, TopicId};
 
 const KAFKA_METADATA_TOPIC: &str = "__cluster_metadata";
@@ -117,21 +118,12 @@ fn names(folder: &Path) -> Result<Vec<String>> {
 /// By the node's checkpoint at `path`; `None` if there has been no run.
 pub async fn last_run_crashed(path: &Path) -> Result<Option<bool>> {
     let checkpoint = NodeCheckpoint::read(path).await?;
-    Ok(checkpoint.map(|checkpoint| !checkpoint.commit_log_starts.is_empty()))
+    Ok(checkpoint.map(|checkpoint| checkpoint.has_open_run()))
 }
 
 /// Gives a store that has never run the checkpoint without which a start refuses its logs.
 pub async fn begin_checkpoints(path: &Path) -> Result<()> {
     Ok(disk::replace_file(path, NodeCheckpoint::default().encode()).await?)
-}
-
-pub async fn read_topic_id(folder: &Path) -> Result<Option<TopicId>> {
-    let file = disk::read_file(&folder.join(layout::PARTITION_METADATA)).await?;
-    let text = String::from_utf8_lossy(file.as_deref().unwrap_or_default());
-    let id = text
-        .lines()
-        .find_map(|line| line.strip_prefix("topic_id:")?.trim().parse().ok());
-    Ok(id.filter(|&id| id != TopicId::ZERO))
 }
 
 /// Whether loading a log can make this file again.
@@ -319,8 +311,8 @@ impl CopiedLog {
             runtime::offload(sync).await?;
         }
         if self.topic_id != Some(topic_id) {
-            let text = format!("version: 0\ntopic_id: {topic_id}\n");
-            disk::replace_file(&folder.join(layout::PARTITION_METADATA), text.into()).await?;
+            let text = partition_metadata::encode(topic_id);
+            disk::replace_file(&folder.join(layout::PARTITION_METADATA), text).await?;
         }
         disk::sync_folder(folder).await?;
         disk::sync_folder(folder.parent().unwrap_or(folder)).await?;
@@ -332,10 +324,7 @@ impl CopiedLog {
             false,
         )
         .await?;
-        match disk::remove(&folder.join(ADOPTION_MARK)).await {
-            Err(error) if !error.is_not_found() => Err(error.into()),
-            _ => Ok(()),
-        }
+        Ok(disk::remove_if_present(&folder.join(ADOPTION_MARK)).await?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::aborts::AbortCheck;
-use super::copied::{is_derived, read_topic_id};
+use super::copied::is_derived;
 use super::hashed::HashCheck;
 use super::indexes::{IndexCheck, Trust};
 use super::scan::{Found, Scanner};
@@ -15,6 +15,7 @@ use crate::runtime::disk;
 use crate::storage::checkpoint::{LogCheckpoint, LogCheckpoints};
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout::{self, LogName, SEGMENT, UNREPLAYED};
+use crate::storage::log::partition_metadata::read_topic_id;
 use crate::storage::log::{Epochs, Folder, Producers};
 use crate::types::{Offset, TopicId};
 
@@ -109,7 +110,7 @@ pub async fn check(
         topic_id,
     };
     let mut check = Check {
-        contiguous_from: replica.map_or(Offset(i64::MAX), |replica| replica.contiguous_from),
+        contiguous_from: replica.map_or(Offset::MAX, |replica| replica.contiguous_from),
         report,
         checkpoint,
         aborts: AbortCheck::default(),
@@ -172,6 +173,35 @@ impl LogReport {
             segment.sound.insert(place, batch);
             segment.differs = true;
         }
+    }
+}
+
+impl Segment {
+    /// Adds a batch, to the last stretch if it follows that in the file.
+    fn add_sound(&mut self, path: &Path, bytes: Range<u64>, offsets: Range<Offset>) {
+        match self.sound.last_mut() {
+            Some(last) if last.bytes.end == bytes.start => {
+                (last.bytes.end, last.offsets.end) = (bytes.end, offsets.end);
+            }
+            _ => self.sound.push(Stretch {
+                path: path.to_owned(),
+                bytes,
+                offsets,
+            }),
+        }
+    }
+}
+
+/// What to say of bytes that are no batch. `may_be_torn` if they lie in the last segment, where a
+/// write may have been under way.
+fn judge<'a>(found: &'a Found<'_>, may_be_torn: bool) -> (Severity, &'a str) {
+    match found {
+        Found::Zeros if may_be_torn => (Severity::Note, "zeros fill up the end"),
+        Found::Damage(_) if may_be_torn => (
+            Severity::Note,
+            "a write was torn, and the next start cuts it",
+        ),
+        _ => (Severity::Damage, found.fault().unwrap_or_default()),
     }
 }
 
@@ -248,7 +278,7 @@ impl Check<'_> {
             Some(_) => true,
             None => {
                 let file = read().await?;
-                file.is_empty() || Epochs::decode(&file, Offset(i64::MAX)).is_some()
+                file.is_empty() || Epochs::decode(&file, Offset::MAX).is_some()
             }
         })
     }
@@ -301,16 +331,7 @@ impl Check<'_> {
                     self.found(Severity::Damage, &path, bytes.start, what);
                 }
                 end = header.next_offset();
-                match segment.sound.last_mut() {
-                    Some(last) if last.bytes.end == bytes.start => {
-                        (last.bytes.end, last.offsets.end) = (bytes.end, end);
-                    }
-                    _ => segment.sound.push(Stretch {
-                        path: path.clone(),
-                        bytes,
-                        offsets: header.base_offset()..end,
-                    }),
-                }
+                segment.add_sound(&path, bytes, header.base_offset()..end);
                 continue;
             }
             let was_in_flight = match self.report.is_ours {
@@ -318,16 +339,7 @@ impl Check<'_> {
                 false => bytes.end == size_bytes,
             };
             let length = bytes.end - bytes.start;
-            let (severity, what) = match &found {
-                Found::Zeros if was_in_flight && next.is_none() => {
-                    (Severity::Note, "zeros fill up the end")
-                }
-                Found::Damage(_) if was_in_flight && next.is_none() => (
-                    Severity::Note,
-                    "a write was torn, and the next start cuts it",
-                ),
-                _ => (Severity::Damage, found.fault().unwrap_or_default()),
-            };
+            let (severity, what) = judge(&found, was_in_flight && next.is_none());
             self.found(
                 severity,
                 &path,

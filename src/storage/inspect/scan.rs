@@ -104,7 +104,7 @@ impl Scanner {
         Ok(Self {
             source: Source::open(path)?,
             position: 0,
-            offsets: first..limit.unwrap_or(Offset(i64::MAX)),
+            offsets: first..limit.unwrap_or(Offset::MAX),
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::copied::{Listed, find_logs, read_topic_id};
+use super::copied::{Listed, find_logs};
 use super::folder::{self, LogReport};
 use super::rounds::{Rounds, Step};
 use crate::runtime::disk;
@@ -14,6 +14,7 @@ use crate::storage::directories::{DIRECTORIES_KEY, property};
 use crate::storage::error::{Result, StorageError};
 use crate::storage::layout::{self, LogName};
 use crate::storage::log::Folder;
+use crate::storage::log::partition_metadata::read_topic_id;
 use crate::storage::places::Places;
 use crate::types::{PartitionId, ShardId};
 
@@ -126,7 +127,7 @@ impl Verifier {
         match Finding::unless_corrupt(NodeCheckpoint::read(path).await, &mut verifier.findings)? {
             Some(Some(node)) => {
                 verifier.checkpoints = node.logs.clone();
-                if !node.commit_log_starts.is_empty() {
+                if node.has_open_run() {
                     verifier.obstacle = Some(
                         "the broker did not stop cleanly, so its commit logs still hold batches; \
                          start it and stop it once",
@@ -190,9 +191,9 @@ impl Verifier {
             }
         }
         // Only a clean stop leaves a checkpoint that is sure to name no deleted topic.
-        let (severity, doubt) = match node.commit_log_starts.is_empty() {
-            true => (Severity::Damage, ""),
-            false => (
+        let (severity, doubt) = match node.has_open_run() {
+            false => (Severity::Damage, ""),
+            true => (
                 Severity::Note,
                 ", which is damage unless the topic was deleted",
             ),

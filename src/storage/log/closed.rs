@@ -56,6 +56,10 @@ impl ClosedLog {
         self.has_lost_records = true;
     }
 
+    pub(in crate::storage) fn id(&self) -> LogId {
+        self.folder.id
+    }
+
     pub fn name(&self) -> &LogName {
         &self.folder.name
     }

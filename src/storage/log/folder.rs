@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::Mark;
+use super::{Mark, partition_metadata};
 use crate::runtime::{self, disk};
 use crate::storage::checkpoint::{get_mark, put_mark};
 use crate::storage::envelope::Format;
@@ -102,13 +102,7 @@ impl Folder {
         name: LogName,
         find_id: impl Fn(PartitionId) -> Option<LogId>,
     ) -> Result<Option<Self>> {
-        let file = disk::read_file(&path.join(layout::PARTITION_METADATA))
-            .await?
-            .unwrap_or_default();
-        let text = String::from_utf8_lossy(&file);
-        let topic_id = text
-            .lines()
-            .find_map(|line| line.strip_prefix("topic_id: ")?.parse().ok());
+        let topic_id = partition_metadata::read_topic_id(&path).await?;
         Ok(topic_id.and_then(|topic_id| {
             let folder = Self {
                 path,
@@ -133,7 +127,7 @@ impl Folder {
             path,
             ..Self::plan(Path::new(""), name, topic_id)
         };
-        let contiguous_from = Offset(i64::MAX);
+        let contiguous_from = Offset::MAX;
         folder
             .store(Replica {
                 start_offset,
@@ -186,7 +180,7 @@ impl Folder {
         disk::create_folder(&scratch).await?;
         let replica = self.encode(Replica::NEW);
         disk::write_synced(&scratch.join(layout::REPLICA), 0, replica).await?;
-        let for_kafka = format!("version: 0\ntopic_id: {}\n", self.topic_id).into();
+        let for_kafka = partition_metadata::encode(self.topic_id);
         disk::write_synced(&scratch.join(layout::PARTITION_METADATA), 0, for_kafka).await?;
         disk::sync_folder(&scratch).await?;
         match disk::rename(&scratch, &self.path).await {

@@ -481,7 +481,7 @@ impl Listing {
     }
 
     fn of_kind(&self, kind: &'static str) -> impl Iterator<Item = (Offset, u64)> {
-        let files = self.0.range((kind, Offset(0))..=(kind, Offset(i64::MAX)));
+        let files = self.0.range((kind, Offset(0))..=(kind, Offset::MAX));
         files.map(|(&(_, offset), &size_bytes)| (offset, size_bytes))
     }
 

@@ -14,6 +14,15 @@ use crate::types::{KIB, Offset, Timestamp};
 /// Usually spans the gap between two index entries.
 const SEEK_BYTES: usize = 16 * KIB;
 
+/// What a time index says of the records before some time, once the segment has confirmed it.
+enum TimeEntry {
+    /// The last entry before that time.
+    Found(Timestamp, Offset),
+    NoneBefore,
+    /// The index is unreadable or wrong.
+    Unsound,
+}
+
 /// The first written batch of `segment` that ends after `offset`.
 pub async fn seek(log: &Log, segment: Offset, offset: Offset) -> Result<Option<Outline>> {
     let mut scan = scan_near(log, segment, offset).await?;
@@ -41,11 +50,14 @@ pub async fn end_before(log: &Log, segment: Offset, offset: Offset) -> Result<Ma
 
 /// An offset of `segment` before which no record is as late as `target`.
 pub async fn offset_before_time(log: &Log, segment: Offset, target: Timestamp) -> Result<Offset> {
-    let mut entry = true_time_entry(log, segment, target).await?;
-    if entry.is_none() && repair(log, segment).await {
-        entry = true_time_entry(log, segment, target).await?;
+    let mut entry = checked_time_entry(log, segment, target).await?;
+    if matches!(entry, TimeEntry::Unsound) && repair(log, segment).await {
+        entry = checked_time_entry(log, segment, target).await?;
     }
-    Ok(entry.flatten().map_or(segment, |(_, offset)| offset + 1))
+    Ok(match entry {
+        TimeEntry::Found(_, offset) => offset + 1,
+        TimeEntry::NoneBefore | TimeEntry::Unsound => segment,
+    })
 }
 
 /// Loading leaves a sealed segment's largest timestamp until it is needed, so that a start does not
@@ -73,11 +85,12 @@ pub async fn max_timestamp(log: &Log, segment: Offset) -> Result<Timestamp> {
 
 /// The time index's last entry, unless it is wrong or the segment ends with something later.
 async fn indexed_max_timestamp(log: &Log, segment: Offset) -> Result<Option<Timestamp>> {
-    let Some(entry) = true_time_entry(log, segment, Timestamp(i64::MAX)).await? else {
-        return Ok(None);
+    let indexed = match checked_time_entry(log, segment, Timestamp(i64::MAX)).await? {
+        TimeEntry::Found(timestamp, _) => timestamp,
+        TimeEntry::NoneBefore => Timestamp::NONE,
+        TimeEntry::Unsound => return Ok(None),
     };
-    let indexed = entry.map_or(Timestamp::NONE, |(timestamp, _)| timestamp);
-    let at_end = largest_in(&mut scan_near(log, segment, Offset(i64::MAX)).await?).await?;
+    let at_end = largest_in(&mut scan_near(log, segment, Offset::MAX).await?).await?;
     Ok((indexed >= at_end).then_some(indexed))
 }
 
@@ -90,12 +103,7 @@ async fn largest_in(scan: &mut Scan) -> Result<Timestamp> {
     Ok(largest)
 }
 
-/// The last entry before `target`, if there is one; `None` if the index is unreadable or wrong.
-async fn true_time_entry(
-    log: &Log,
-    segment: Offset,
-    target: Timestamp,
-) -> Result<Option<Option<(Timestamp, Offset)>>> {
+async fn checked_time_entry(log: &Log, segment: Offset, target: Timestamp) -> Result<TimeEntry> {
     let path = layout::offset_file(&log.folder.path, segment, layout::TIME_INDEX);
     let is_before = move |entry: &_| decode_time_entry(segment, entry).0 < target;
     let search = log
@@ -107,8 +115,8 @@ async fn true_time_entry(
         .search(&path, is_before);
     let (timestamp, offset) = match search.await {
         Ok(Some(entry)) => decode_time_entry(segment, &entry),
-        Ok(None) => return Ok(Some(None)),
-        Err(_) => return Ok(None),
+        Ok(None) => return Ok(TimeEntry::NoneBefore),
+        Err(_) => return Ok(TimeEntry::Unsound),
     };
     // An entry for a batch that is not written yet has never left memory.
     let is_unwritten =
@@ -116,7 +124,10 @@ async fn true_time_entry(
     let matches =
         |batch: Outline| batch.end.offset == offset + 1 && batch.max_timestamp == timestamp;
     let is_true = is_unwritten || seek(log, segment, offset).await?.is_some_and(matches);
-    Ok(is_true.then_some(Some((timestamp, offset))))
+    Ok(match is_true {
+        true => TimeEntry::Found(timestamp, offset),
+        false => TimeEntry::Unsound,
+    })
 }
 
 /// A scan from the last indexed batch that ends at or before `offset`.

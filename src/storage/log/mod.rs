@@ -18,6 +18,7 @@ mod lookup;
 #[cfg(feature = "microbenchmarks")]
 mod microbenchmarks;
 mod operations;
+pub mod partition_metadata;
 mod policy;
 mod producer_count;
 mod producers;
@@ -144,6 +145,11 @@ impl Log {
         self.hashed.follow_policy(self);
     }
 
+    /// For a delay topic: tells retention which of the expired records must stay.
+    pub fn set_sieve(&self, sieve: Rc<dyn compaction::Sieve>) {
+        self.sifting.set_sieve(sieve);
+    }
+
     pub fn is_offline(&self) -> bool {
         self.access.phase.get() == Phase::Offline
     }
@@ -258,7 +264,7 @@ impl Log {
 
     /// Durable batches, from the one that holds `offset`, which lies within the log.
     pub async fn read(self: &Rc<Self>, offset: Offset, limit: ReadLimit) -> Result<Fetched> {
-        self.read_range(offset..Offset(i64::MAX), limit).await
+        self.read_range(offset..Offset::MAX, limit).await
     }
 
     /// Like [`Log::read`], but only batches that begin before the end of `offsets`.

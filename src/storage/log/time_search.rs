@@ -15,6 +15,14 @@ const SCAN: ReadLimit = ReadLimit {
 
 type Found = Option<(Offset, Timestamp)>;
 
+/// Which of the wanted records a scan gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pick {
+    First,
+    /// The first of those with the largest timestamp.
+    Latest,
+}
+
 pub async fn first_at_or_after(log: &Rc<Log>, target: Timestamp) -> Result<Found> {
     let reading = log.access.enter_reading().await?;
     learn_max_timestamps(log).await?;
@@ -28,7 +36,7 @@ pub async fn first_at_or_after(log: &Rc<Log>, target: Timestamp) -> Result<Found
     };
     let from = lookup::offset_before_time(log, segment, target).await?;
     drop(reading);
-    scan(log, from, |found| found >= target, true).await
+    scan(log, from, |found| found >= target, Pick::First).await
 }
 
 pub async fn first_with_max_timestamp(log: &Rc<Log>) -> Result<Found> {
@@ -44,17 +52,16 @@ pub async fn first_with_max_timestamp(log: &Rc<Log>) -> Result<Found> {
     match first_at_or_after(log, target).await? {
         Some(found) => Ok(Some(found)),
         // Or to a record that has been deleted, and then no index knows the answer.
-        None => scan(log, log.start_offset(), |_| true, false).await,
+        None => scan(log, log.start_offset(), |_| true, Pick::Latest).await,
     }
 }
 
-/// Among the records from `offset` on whose timestamps are `wanted`: the first, or the first of
-/// the latest.
+/// Picks among the records from `offset` on whose timestamps are `wanted`.
 async fn scan(
     log: &Rc<Log>,
     mut offset: Offset,
     wanted: impl Fn(Timestamp) -> bool,
-    first: bool,
+    pick: Pick,
 ) -> Result<Found> {
     let unreadable = |error| StorageError::unusable(&log.folder.path, error);
     let mut best: Found = None;
@@ -79,7 +86,7 @@ async fn scan(
                 let record = record.map_err(unreadable)?;
                 if record.offset >= log.start_offset() && improves(best, record.timestamp) {
                     best = Some((record.offset, record.timestamp));
-                    if first {
+                    if pick == Pick::First {
                         return Ok(best);
                     }
                 }

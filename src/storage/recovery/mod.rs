@@ -121,12 +121,7 @@ impl Recovery {
 
     /// Whether `log` has been part of this node until now, and was not put back from a backup.
     pub fn has_held(&self, log: &ClosedLog) -> bool {
-        log.is_empty()
-            || self
-                .recovered
-                .checkpointed
-                .0
-                .contains_key(&log.checkpoint_entry().0)
+        log.is_empty() || self.recovered.checkpointed.0.contains_key(&log.id())
     }
 
     /// The partitions that a checkpoint names, and that have no folder. Only
@@ -151,10 +146,7 @@ impl Recovery {
             report,
             ..
         } = std::mem::take(&mut self.recovered);
-        if let Some(log) = logs
-            .iter()
-            .find(|log| unclaimed.contains(&log.checkpoint_entry().0))
-        {
+        if let Some(log) = logs.iter().find(|log| unclaimed.contains(&log.id())) {
             let cause = "it was renamed before its records were recovered; give it its old name";
             return Err(StorageError::unusable(log.path(), cause));
         }

@@ -191,7 +191,7 @@ async fn checkpoint(store: &Store) -> Result<()> {
         steps_done: 0,
         steps: changed.len() as u64 * (STEPS_TO_ADVANCE + 1),
     }));
-    let result = advance_to(store, &changed, replay_from).await;
+    let result = advance_to(store, &changed, Some(replay_from)).await;
     this.progress.set(None);
     this.changed.notify();
     result
@@ -200,20 +200,21 @@ async fn checkpoint(store: &Store) -> Result<()> {
 /// Checkpoints only `logs`, which leaves the commit log as it is.
 pub async fn advance(store: &Store, logs: &[Rc<Log>]) -> Result<()> {
     let _turn = store.checkpoints.turn.lock().await;
-    advance_to(store, logs, 0).await
+    advance_to(store, logs, None).await
 }
 
-async fn advance_to(store: &Store, logs: &[Rc<Log>], replay_from: u64) -> Result<()> {
+async fn advance_to(store: &Store, logs: &[Rc<Log>], replay_from: Option<u64>) -> Result<()> {
     let sizes = logs.iter().map(|log| (log.rescan_bytes(), log.id()));
     let (due_bytes, first) = (store.options.rescan_bytes_max, furthest_behind(sizes));
     let advance = async |log: &Log| {
+        // A log whose turn has not come is saved all the same once it is twice as far behind.
         let leeway = if first.contains(&log.id()) { 1 } else { 2 };
         let result = log.checkpoint(PIECE_BYTES, leeway * due_bytes).await;
         store.checkpoints.note_steps(STEPS_TO_ADVANCE);
         result
     };
     for_each(logs, IN_FLIGHT_MAX, advance).await?;
-    write_file(store, replay_from).await?;
+    write_file_from(store, replay_from).await?;
     let settle = async |log: &Log| {
         store.checkpoints.note_steps(1);
         log.settle().await
@@ -231,11 +232,16 @@ fn furthest_behind(rescan_bytes: impl Iterator<Item = (u64, LogId)>) -> FxHashSe
     all.into_iter().map(|Reverse((_, id))| id).collect()
 }
 
-/// Stores every log's last checkpoint. Replay never starts earlier than it did.
-pub async fn write_file(store: &Store, replay_from: u64) -> Result<()> {
+/// Durably stores every log's last checkpoint, and leaves the start of replay where it is.
+pub async fn write_file(store: &Store) -> Result<()> {
+    write_file_from(store, None).await
+}
+
+/// Like [`write_file`], but also moves the start of replay forward to `replay_from`, if given.
+async fn write_file_from(store: &Store, replay_from: Option<u64>) -> Result<()> {
     let this = &store.checkpoints;
     let _turn = this.file_turn.lock().await;
-    let replay_from = replay_from.max(this.replay_from());
+    let replay_from = replay_from.unwrap_or(0).max(this.replay_from());
     let checkpoint = ShardCheckpoint {
         run: this.run,
         replay_from,

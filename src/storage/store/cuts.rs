@@ -69,7 +69,7 @@ async fn decide(store: &Store, log: &Rc<Log>, cut: Cut) -> Result<Successor> {
     let id = successor.folder.id;
     store.checkpoints.expect(id, successor.checkpoint);
     let decided = async {
-        checkpoints::write_file(store, 0).await?;
+        checkpoints::write_file(store).await?;
         successor.decide().await?;
         match log.is_deleted() {
             true => Err(StorageError::Deleted),

@@ -159,7 +159,7 @@ async fn create(store: &Rc<Store>, logs: Vec<Rc<Log>>) -> Result<()> {
     if !logs.is_empty() {
         store
             .space
-            .insist(async || checkpoints::write_file(store, 0).await)
+            .insist(async || checkpoints::write_file(store).await)
             .await?;
     }
     for log in logs.iter().filter(|log| !log.is_deleted()) {

@@ -238,7 +238,7 @@ impl LogModel {
         }
         let counting = records_of(&self.transactions().counting(&self.batches.concat()));
         let mut found = records_of(bytes).into_iter().peekable();
-        let open = self.transactions().first_open().unwrap_or(Offset(i64::MAX));
+        let open = self.transactions().first_open().unwrap_or(Offset::MAX);
         for record in records_of(&appended) {
             let is_needed = match counting.binary_search_by_key(&record.offset, |it| it.offset) {
                 Ok(index) => {

@@ -9,8 +9,6 @@ use siphasher::sip128::SipHasher13;
 use crate::runtime;
 use crate::types::Offset;
 
-/// A hash, and an offset plus one; all zeros if it is free.
-type Slot = [u64; 3];
 type Hash = [u64; 2];
 
 /// A table has room for at least this many if the map does, and for fewer than twice as many.
@@ -25,6 +23,13 @@ pub struct KeyMap {
 struct Table {
     slots: Vec<Slot>,
     key_count: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    hash: Hash,
+    /// Zero in a free slot.
+    offset_plus_one: u64,
 }
 
 impl KeyMap {
@@ -43,7 +48,7 @@ impl KeyMap {
         let (number, hash) = self.locate(key);
         let table = &mut self.tables[number];
         let mut index = table.find(hash);
-        if table.slots[index][2] == 0 {
+        if table.slots[index].is_free() {
             if table.is_full() {
                 table.resize((table.slots.len() * 2).min(self.table_slots_max));
                 index = table.find(hash);
@@ -53,14 +58,18 @@ impl KeyMap {
             }
             table.key_count += 1;
         }
-        table.slots[index] = [hash[0], hash[1], offset.0 as u64 + 1];
+        table.slots[index] = Slot {
+            hash,
+            offset_plus_one: offset.0 as u64 + 1,
+        };
         true
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Offset> {
         let (number, hash) = self.locate(key);
         let table = &self.tables[number];
-        table.slots[table.find(hash)][2]
+        table.slots[table.find(hash)]
+            .offset_plus_one
             .checked_sub(1)
             .map(|offset| Offset(offset as i64))
     }
@@ -74,7 +83,7 @@ impl KeyMap {
 impl Table {
     fn new(slot_count: usize) -> Self {
         Self {
-            slots: vec![[0; 3]; slot_count],
+            slots: vec![Slot::default(); slot_count],
             key_count: 0,
         }
     }
@@ -85,9 +94,9 @@ impl Table {
     }
 
     fn resize(&mut self, slot_count: usize) {
-        let old = std::mem::replace(&mut self.slots, vec![[0; 3]; slot_count]);
-        for slot in old.into_iter().filter(|slot| slot[2] != 0) {
-            let index = self.find([slot[0], slot[1]]);
+        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); slot_count]);
+        for slot in old.into_iter().filter(|slot| !slot.is_free()) {
+            let index = self.find(slot.hash);
             self.slots[index] = slot;
         }
     }
@@ -95,10 +104,16 @@ impl Table {
     /// The key's slot, or the free one that it would take.
     fn find(&self, hash: Hash) -> usize {
         let mut index = (hash[0] % self.slots.len() as u64) as usize;
-        while self.slots[index][2] != 0 && self.slots[index][..2] != hash {
+        while !self.slots[index].is_free() && self.slots[index].hash != hash {
             index = (index + 1) % self.slots.len();
         }
         index
+    }
+}
+
+impl Slot {
+    fn is_free(self) -> bool {
+        self.offset_plus_one == 0
     }
 }
 

@@ -45,9 +45,9 @@ struct Revisit {
 /// The bytes that stay, by the logarithm of how much further the progress must get.
 struct Outlook([u64; 64]);
 
-impl Log {
+impl Sifting {
     pub fn set_sieve(&self, sieve: Rc<dyn Sieve>) {
-        self.sifting.sieve.replace(Some(sieve));
+        self.sieve.replace(Some(sieve));
     }
 }
 

@@ -135,12 +135,10 @@ impl Search<'_> {
         let overlaps = |run: &&Run| run.start < offsets.end && offsets.start < run.end;
         let runs = Vec::from_iter(index.runs.iter().filter(overlaps).copied());
         let needs_unsaved = index.saved_end() < offsets.end && offsets.start < index.end;
-        let unsaved = index.unsaved[..if needs_unsaved {
-            index.unsaved.len()
-        } else {
-            0
-        }]
-            .iter();
+        let unsaved = match needs_unsaved {
+            true => index.unsaved.iter(),
+            false => [].iter(),
+        };
         let found = match self.hashes[..] {
             [only] => unsaved.filter(|it| it.hash == only).copied().collect(),
             ref all => (unsaved
