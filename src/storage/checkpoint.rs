@@ -40,7 +40,7 @@ pub struct LogCheckpoint {
     pub durable: Mark,
     /// Indexes, producers and epochs are saved up to here, which is never past `durable`.
     pub rescan: RescanPoint,
-    /// The last such point that the high watermark has passed, so that a cut can go back to it.
+    /// The last rescan point that the high watermark has passed, so that a cut can go back to it.
     pub fallback: RescanPoint,
     pub high_watermark: Offset,
     /// As of the high watermark. A snapshot does not tell what was open before its own offset.

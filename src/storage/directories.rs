@@ -106,7 +106,7 @@ impl Directories {
         })
     }
 
-    /// Whether none of them has a label yet.
+    /// Whether no directory of `log.dirs` has a label, its `meta.properties`, yet.
     pub async fn are_new(config: &Config) -> Result<bool> {
         for path in &config.log_dirs {
             if Meta::read(path).await?.is_some() {
@@ -116,7 +116,7 @@ impl Directories {
         Ok(true)
     }
 
-    /// That of the first directory.
+    /// The `directory.id` of the first directory.
     pub fn id(&self) -> Uuid {
         self.id
     }

@@ -112,7 +112,7 @@ fn is_position(name: &str) -> bool {
     layout::parse_number(name).is_some()
 }
 
-/// None if the folder cannot be read: what is wrong with it shows when it is locked.
+/// Empty if the folder cannot be read: what is wrong with it shows when it is locked.
 fn names(folder: &Path) -> impl Iterator<Item = String> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok())

@@ -1,4 +1,5 @@
-//! The files of a data directory. `dump` reads each kind with the decoders that a start uses.
+//! Fuzz targets for the files of a data directory. `dump` reads each kind with the decoders that a
+//! start uses.
 
 use std::fs;
 use std::sync::LazyLock;

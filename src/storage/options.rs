@@ -34,6 +34,7 @@ pub struct StoreOptions {
     pub retention_interval: Duration,
     /// `None` turns compaction off.
     pub compaction_backoff: Option<Duration>,
+    /// For the keys that one pass of compaction compares.
     pub key_map_bytes: usize,
     /// Recovery may go on without a commit log that is damaged or missing.
     pub abandons_missing: bool,
@@ -54,7 +55,8 @@ pub struct IndexOptions {
 }
 
 impl StoreOptions {
-    /// For one of `shard_count` stores, which may use `memory_bytes`, and keep `open_files_max` segments open.
+    /// For one of `shard_count` stores, which may keep `open_files_max` segments open. Two thirds
+    /// of its `memory_bytes` are for unwritten tails, and a sixth each for the cache and read-ahead.
     pub fn new(
         config: &Config,
         shard_count: usize,

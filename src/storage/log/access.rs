@@ -10,7 +10,7 @@ pub enum Phase {
     /// Takes appends, but cannot make them durable until its folder is.
     Creating,
     Open,
-    /// Its files were found damaged. They are left alone, and all that can be done is to delete it.
+    /// Its files were found damaged. They are left alone until it is deleted or cut.
     Offline,
     /// Refuses everything. Its folder may still exist, and would come back after a crash.
     Deleting,

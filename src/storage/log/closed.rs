@@ -7,7 +7,8 @@ use crate::storage::checkpoint::LogCheckpoint;
 use crate::storage::layout::{LogId, LogName};
 use crate::types::{Offset, PartitionId};
 
-/// A log that is wholly in its synced segments, in a form that can move to the shard that will own it.
+/// A log that is wholly in its synced segments, in a form that can move to the shard that will
+/// own it.
 pub struct ClosedLog {
     pub(super) folder: Folder,
     pub(super) state: LogState,

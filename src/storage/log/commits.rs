@@ -6,7 +6,9 @@ use crate::types::Offset;
 
 pub struct Commits {
     high_watermark: Cell<Offset>,
+    /// The high watermark follows the durable offset up to here.
     limit: Cell<Offset>,
+    /// No replica, in sync or not, lacks a record before this.
     seen_by_all: Cell<Offset>,
     /// Compaction gains nothing from expired tombstones until every replica has this record.
     awaited: Cell<Offset>,

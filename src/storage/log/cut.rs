@@ -47,7 +47,8 @@ impl Successor {
         })
     }
 
-    /// When this returns, no start finds the former log. After a full disk, every start does.
+    /// Once this succeeds, no start finds the former log. If it fails for a full disk, nothing has
+    /// changed.
     pub async fn decide(&self) -> Result<()> {
         self.folder.store(self.folder.replica.get()).await
     }

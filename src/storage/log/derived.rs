@@ -80,7 +80,7 @@ impl DerivedFiles {
             .segments
             .iter()
             .rev()
-            .map(|s| s.base)
+            .map(|segment| segment.base)
             .skip_while(|&base| base > mark.segment)
             .take_while(|&base| base >= previous.mark.segment)
             .collect();
@@ -110,6 +110,7 @@ impl DerivedFiles {
         Ok(capture.point)
     }
 
+    /// Removes the snapshots that the last checkpoint does not name. That must be on disk.
     pub async fn remove_obsolete(&self, log: &Log) -> Result<()> {
         let checkpoint = log.last_checkpoint();
         let in_use = [checkpoint.rescan, checkpoint.fallback]
@@ -118,7 +119,7 @@ impl DerivedFiles {
         while let Some(index) = saved
             .snapshots
             .iter()
-            .position(|&o| !in_use.contains(&Some(o)))
+            .position(|&offset| !in_use.contains(&Some(offset)))
         {
             let _user = log.access.enter()?;
             let offset = saved.snapshots.swap_remove(index);

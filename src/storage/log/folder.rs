@@ -39,6 +39,7 @@ pub struct Replica {
     pub start_offset: Offset,
     /// Only before this may offsets have gaps, which compaction leaves.
     pub contiguous_from: Offset,
+    /// Compaction has compared the keys of all records before this.
     pub compacted_before: Offset,
     /// When the first of the tombstones that compaction has kept may go.
     pub next_horizon: Timestamp,

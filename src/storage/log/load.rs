@@ -48,10 +48,13 @@ pub struct Findings {
     pub unreplayed: Vec<Offset>,
 }
 
+/// Why a log is loaded, which decides what can be assumed of its files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Origin {
     Start,
+    /// A start, for a folder that another program or a repair has written.
     Adoption,
+    /// While the shard serves, so what can be read need not be durable.
     Cut,
 }
 

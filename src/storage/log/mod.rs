@@ -203,7 +203,7 @@ impl Log {
         &self.changed
     }
 
-    /// Waits until everything below `offset` survives a power cut.
+    /// Waits until everything below `offset` survives a power cut or, with relaxed flushing, a kill.
     pub async fn wait_durable(&self, offset: Offset) -> Result<()> {
         let is_durable = || self.durable_offset() >= offset;
         self.changed

@@ -155,6 +155,7 @@ impl Log {
             let wanted_bytes = self.tail().unwritten_bytes().clamp(1, piece_bytes);
             // The writer is left free meanwhile, since a direct write may want it.
             let bytes = self.resources.pace.permit_write(wanted_bytes).await;
+            // Any mark past what is written makes the writer write one piece, and then return.
             let one_piece = |log: &Self| {
                 let mut mark = log.writer.written();
                 mark.position += 1;
@@ -172,8 +173,8 @@ impl Log {
         }
     }
 
-    /// Like [`Log::write`], but at once, and takes whatever is pending when its turn comes, adding its size to
-    /// `taken_bytes`. The caller must make that durable with [`Log::sync`].
+    /// Like [`Log::write`], but at once, and takes whatever is pending when its turn comes, adding
+    /// its size to `taken_bytes`. The caller must make that durable with [`Log::sync`].
     pub(in crate::storage) async fn write_pending(
         &self,
         piece_bytes: usize,
@@ -195,7 +196,7 @@ impl Log {
         self.writer.sync(self).await
     }
 
-    /// With the present high watermark.
+    /// What [`Log::checkpoint`] last reached, with the present high watermark and stable offset.
     pub(in crate::storage) fn last_checkpoint(&self) -> LogCheckpoint {
         let mut checkpoint = self.checkpoint.get();
         if !self.is_offline() {
@@ -298,7 +299,8 @@ impl Log {
         }
     }
 
-    /// For a log that is being deleted or replaced: waits until its files are unused, and lets go of them.
+    /// For a log that is being deleted or replaced: waits until its files are unused, and lets go
+    /// of them.
     pub(in crate::storage) async fn release(&self) {
         assert!(self.is_deleted());
         self.access.until_unused().await;
@@ -322,6 +324,7 @@ impl Log {
         }
     }
 
+    /// Durably forgets that a repair has taken records out.
     pub(in crate::storage) async fn accept_holes(&self) -> Result<()> {
         self.update_replica(|it| it.has_lost_records = false).await
     }

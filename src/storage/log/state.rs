@@ -187,7 +187,7 @@ impl LogState {
     }
 
     fn segment_number(&self, offset: Offset) -> usize {
-        self.segments.partition_point(|s| s.base <= offset) - 1
+        self.segments.partition_point(|it| it.base <= offset) - 1
     }
 
     /// Where the segment after the one that holds `offset` begins, or the log ends.

@@ -66,7 +66,8 @@ pub async fn expired_before(log: &Log, now: Timestamp) -> Result<Offset> {
     Ok(expired)
 }
 
-/// A segment's largest timestamp or, if its records have none or are unreadable, when its file was last written.
+/// A segment's largest timestamp or, if its records have none or are unreadable, when its file
+/// was last written.
 pub async fn last_changed(log: &Log, segment: Offset, now: Timestamp) -> Result<Timestamp> {
     let largest = match lookup::max_timestamp(log, segment).await {
         // One bad segment must not keep all later ones for ever.

@@ -66,7 +66,7 @@ pub struct Store {
     checkpoints: Checkpoints,
     folders: Folders,
     space: Space,
-    /// Those of the delay partitions that exist; `None` until that is known.
+    /// The producer ids of the delay partitions that exist; `None` until that is known.
     delay_producers: RefCell<Option<BTreeSet<ProducerId>>>,
     stopping: Latch,
     /// Counts the tasks that a stop must wait for.
@@ -78,12 +78,13 @@ pub struct Store {
 pub struct Schedule {
     folder: Cell<FolderState>,
     is_being_cleaned: Cell<bool>,
-    /// Cleanup gives way to that.
+    /// Cleanup gives way to a cut.
     is_being_cut: Cell<bool>,
     /// Compaction has met damage, and is not tried again until the next start.
     is_uncompactable: Cell<bool>,
     in_round_queue: Cell<bool>,
     in_write_behind: Cell<bool>,
+    /// How many are running. Meanwhile the log joins no round.
     direct_writes: Cell<u8>,
     end_at_last_sweep: Cell<Offset>,
     /// The offset after the last batch or marker of a transaction, or batch of a delay topic.
@@ -254,7 +255,7 @@ impl Store {
         }
     }
 
-    /// These never expire, since a round may be sent again after any time.
+    /// These producers never expire, since a delay partition may repeat a delivery after any time.
     pub fn keep_delay_producers(&self, ids: BTreeSet<ProducerId>) {
         self.delay_producers.replace(Some(ids));
     }
@@ -268,7 +269,7 @@ impl Store {
     }
 
     /// Adds a valid batch whose base offset is the log's end offset, or lies between that and
-    /// [`Log::gaps_before`]. [`Log::wait_durable`] tells when it is synced.
+    /// [`Log::gaps_before`]. [`Log::wait_durable`] tells when it may be acknowledged.
     pub fn append(self: &Rc<Self>, log: &Rc<Log>, batch: Bytes, now: Timestamp) {
         assert!(!log.is_deleted() && !self.stopping.is_set());
         assert!(!log.schedule.is_being_cut.get());

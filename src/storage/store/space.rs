@@ -2,8 +2,9 @@
 //!
 //! The commit log is reused, so it would go on taking batches while their segments cannot. An append
 //! is therefore refused once a directory's free space, less a margin, would not hold all unwritten
-//! tails. The margin is for indexes, checkpoints, metadata, internal topics and markers. If something else
-//! fills the disk, a reserve file is given up, and the writes that fail wait and try again.
+//! tails. The margin is for indexes, checkpoints, metadata, internal topics and markers. If
+//! something else fills the disk, a reserve file is given up, and the writes that fail wait and try
+//! again.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,7 @@ pub struct Space {
     keeps_reserves: bool,
     /// How many writes are waiting for space.
     stalled: Cell<usize>,
+    /// A stop has begun, so a write that finds the disk full fails.
     gives_up: Cell<bool>,
     wants_measuring: Cell<bool>,
     changed: Event,
@@ -43,6 +45,7 @@ struct Volume {
     /// What this shard may still append, and what it could when the disk was last measured.
     allowance_bytes: Cell<i64>,
     measured_bytes: Cell<i64>,
+    /// How much of the margin compaction may take, over all shards.
     borrowable_bytes: Cell<i64>,
     is_scarce: Cell<bool>,
     has_reserve: Cell<bool>,
@@ -186,6 +189,7 @@ impl Space {
 }
 
 impl Volume {
+    /// Reports when the disk begins or ceases to refuse records, and keeps or frees the reserve.
     async fn look_after(&self, capacity: Capacity, was_short: bool) -> Result<()> {
         let (directory, free_mib) = (self.directory.display(), capacity.free_bytes / MIB as u64);
         match (was_short, self.measured_bytes.get() <= 0) {

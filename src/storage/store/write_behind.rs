@@ -104,6 +104,7 @@ async fn write(store: Rc<Store>, log: Rc<Log>, _slot: Share) -> Result<()> {
     Ok(())
 }
 
+/// Whether three quarters of `budget` are in use.
 fn is_mostly_used(budget: &Budget) -> bool {
     budget.used() / 3 >= budget.available()
 }

@@ -53,7 +53,7 @@ pub struct HashIndexes {
     unsaved_since: Cell<Option<Instant>>,
     retry_at: Cell<Option<Instant>>,
     retry_delay: Cell<Duration>,
-    /// What the policy asks for; a log opens without one, and then keeps its files.
+    /// By [`Kind`], what the policy asks for; a log opens without one, and then keeps its files.
     wanted: Cell<Option<[bool; 2]>>,
     has_new_policy: Cell<bool>,
 }
