@@ -7,7 +7,8 @@ use crate::storage::checkpoint::LogCheckpoint;
 use crate::storage::layout::{LogId, LogName};
 use crate::types::{Offset, PartitionId};
 
-/// A log that is wholly in its synced segments, in a form that can move to the shard that will own it.
+/// A log that is wholly in its synced segments, in a form that can move to the shard that will
+/// own it.
 pub struct ClosedLog {
     pub(super) folder: Folder,
     pub(super) state: LogState,
@@ -54,6 +55,10 @@ impl ClosedLog {
 
     pub(in crate::storage) fn note_loss(&mut self) {
         self.has_lost_records = true;
+    }
+
+    pub(in crate::storage) fn id(&self) -> LogId {
+        self.folder.id
     }
 
     pub fn name(&self) -> &LogName {
