@@ -6,6 +6,7 @@
 mod allowance;
 mod deadlines;
 mod driver;
+mod framing;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 pub mod group;

@@ -1,13 +1,10 @@
 //! The records of `__consumer_offsets`, in Kafka's formats.
-//!
-//! A key opens with its record's type and a value with its version, in two bytes each.
 
 use std::rc::Rc;
 
-use bytes::Bytes;
-
 use super::classic::StoredGroup;
 use super::consumer::ConsumerRecord;
+use crate::coordinator::framing::{self, KEY_VERSION};
 use crate::protocol::{DecodeError, Malformed, Version, Wire, message};
 use crate::types::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
 
@@ -18,15 +15,11 @@ pub const STRING_BYTES_MAX: usize = i16::MAX as usize;
 const LEGACY_OFFSET_TYPE: i16 = 0;
 const OFFSET_TYPE: i16 = 1;
 const CLASSIC_TYPE: i16 = 2;
-const KEY_VERSION: Version = Version {
-    number: 0,
-    flexible: false,
-};
 /// The only version of an offset's value that has an expiry time.
 const VALUE_WITH_EXPIRY: i16 = 1;
 /// The version of a classic group's value that Kafka writes.
 const CLASSIC_VALUE: i16 = 3;
-/// These two hold for the values of both.
+/// The values of offsets and of classic groups agree in these two versions.
 const VALUE_NEWEST: i16 = 4;
 const FIRST_FLEXIBLE_VALUE: i16 = 4;
 
@@ -95,8 +88,7 @@ impl Record {
     /// `None` for a record of another type, such as those of share groups.
     pub(super) fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, DecodeError> {
         let whole_key = key;
-        let (kind, key) = split(key)?;
-        let key = Bytes::copy_from_slice(key);
+        let (kind, key) = framing::split(key)?;
         Ok(Some(match kind {
             LEGACY_OFFSET_TYPE | OFFSET_TYPE => {
                 let key = StoredKey::from_bytes(&key, KEY_VERSION)?;
@@ -143,18 +135,12 @@ fn key_of(kind: i16, names: &[&str]) -> Vec<u8> {
 }
 
 fn encode_value(number: i16, value: &impl Wire) -> Vec<u8> {
-    [
-        &number.to_be_bytes(),
-        &*value.to_bytes(value_version(number)),
-    ]
-    .concat()
+    framing::value(value_version(number), value)
 }
 
 fn decode_value<T: Wire>(value: &[u8]) -> Result<T, DecodeError> {
-    match split(value)? {
-        (number @ 0..=VALUE_NEWEST, value) => {
-            T::from_bytes(&Bytes::copy_from_slice(value), value_version(number))
-        }
+    match framing::split(value)? {
+        (number @ 0..=VALUE_NEWEST, body) => T::from_bytes(&body, value_version(number)),
         (number, _) => Err(Malformed::Version(number).into()),
     }
 }
@@ -164,9 +150,4 @@ fn value_version(number: i16) -> Version {
         number,
         flexible: number >= FIRST_FLEXIBLE_VALUE,
     }
-}
-
-fn split(bytes: &[u8]) -> Result<(i16, &[u8]), Malformed> {
-    let (prefix, body) = bytes.split_first_chunk().ok_or(Malformed::Truncated)?;
-    Ok((i16::from_be_bytes(*prefix), body))
 }

@@ -1,22 +1,15 @@
 //! The records of `__transaction_state`, in Kafka's formats.
-//!
-//! A key opens with its record's type and a value with its version, in two bytes each.
 
 use std::rc::Rc;
 
-use bytes::Bytes;
-
 use super::state::{LAST_EPOCH, Phase, Producer, State};
+use crate::coordinator::framing::{self, KEY_VERSION};
 use crate::partition::EpochRule;
 use crate::protocol::{DecodeError, Malformed, Version, Wire, message};
 use crate::record::Marker;
 use crate::types::{PartitionIndex, ProducerEpoch, ProducerId, Timestamp};
 
 const KEY_TYPE: i16 = 0;
-const KEY_VERSION: Version = Version {
-    number: 0,
-    flexible: false,
-};
 const VALUE_NEWEST: i16 = 1;
 
 message! {
@@ -51,20 +44,18 @@ pub struct TransactionRecord {
 
 impl TransactionRecord {
     pub fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
-        let key = join(KEY_TYPE, &self.id.to_string().to_bytes(KEY_VERSION));
-        let value = self.state.as_ref().map(|state| {
-            let body = StoredValue::of(state).to_bytes(value_version(VALUE_NEWEST));
-            join(VALUE_NEWEST, &body)
-        });
+        let key = framing::key(KEY_TYPE, &self.id.to_string());
+        let stored = self.state.as_ref().map(StoredValue::of);
+        let value = stored.map(|it| framing::value(value_version(VALUE_NEWEST), &it));
         (key, value)
     }
 
     /// `None` for a record of another type.
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, DecodeError> {
-        let (KEY_TYPE, key) = split(key)? else {
+        let (KEY_TYPE, key) = framing::split(key)? else {
             return Ok(None);
         };
-        let state = match value.map(split).transpose()? {
+        let state = match value.map(framing::split).transpose()? {
             None => None,
             Some((number @ 0..=VALUE_NEWEST, body)) => {
                 StoredValue::from_bytes(&body, value_version(number))?.into_state()?
@@ -106,13 +97,13 @@ impl StoredValue {
     fn into_state(self) -> Result<Option<State>, DecodeError> {
         let phase = match self.phase {
             0 => Phase::Empty,
-            // The second is about to be aborted.
+            // 7 is Kafka's PrepareEpochFence, whose transaction is about to be aborted.
             1 | 7 => Phase::Ongoing,
             2 => Phase::Prepared(Marker::Commit),
             3 => Phase::Prepared(Marker::Abort),
             4 => Phase::Complete(Marker::Commit),
             5 => Phase::Complete(Marker::Abort),
-            // Expired.
+            // Kafka's Dead: the id has expired.
             6 => return Ok(None),
             unknown => {
                 let error = DecodeError::from(Malformed::Version(unknown.into()));
@@ -159,13 +150,4 @@ fn value_version(number: i16) -> Version {
         number,
         flexible: number >= 1,
     }
-}
-
-fn join(prefix: i16, body: &[u8]) -> Vec<u8> {
-    [&prefix.to_be_bytes(), body].concat()
-}
-
-fn split(bytes: &[u8]) -> Result<(i16, Bytes), Malformed> {
-    let (prefix, body) = bytes.split_first_chunk().ok_or(Malformed::Truncated)?;
-    Ok((i16::from_be_bytes(*prefix), Bytes::copy_from_slice(body)))
 }

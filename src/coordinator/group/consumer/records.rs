@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::assignor::Partitions;
 use super::member::{ClassicProfile, Epoch, Held, Holding, Profile, Progress, Subscription};
 use super::topics::{by_topic, from_wire, to_wire};
+use crate::coordinator::framing::{self, KEY_VERSION};
 use crate::coordinator::group::classic::Protocol;
 use crate::protocol::{
     DecodeError, Decoder, Encoder, Malformed, PartitionsOfTopic, Version, Wire, message,
@@ -22,10 +23,6 @@ const TARGET_TYPE: i16 = 7;
 const HOLDING_TYPE: i16 = 8;
 const PATTERN_TYPE: i16 = 16;
 
-const KEY_VERSION: Version = Version {
-    number: 0,
-    flexible: false,
-};
 const VALUE_VERSION: Version = Version::flexible(0);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -192,8 +189,7 @@ trait Stored<T>: Wire {
 }
 
 fn pack(value: impl Wire) -> Vec<u8> {
-    let body = value.to_bytes(VALUE_VERSION);
-    [&VALUE_VERSION.number.to_be_bytes(), &*body].concat()
+    framing::value(VALUE_VERSION, &value)
 }
 
 fn unpack<S: Wire>(value: &[u8]) -> Result<S, DecodeError> {
