@@ -4,7 +4,7 @@
 //! had. Liveness, timers and parked requests are not stored, and start afresh.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -112,6 +112,11 @@ pub struct Turn<'a> {
 pub struct Responder<T>(oneshot::Sender<T>);
 
 impl Turn<'_> {
+    /// A negative delay, which a client can ask for, counts as none.
+    pub fn deadline_after(&self, delay_ms: i32) -> Instant {
+        self.clock + Duration::from_millis(delay_ms.try_into().unwrap_or(0))
+    }
+
     pub fn check_room(&self, needed: Room) -> Result<()> {
         (self.room >= needed)
             .then_some(())

@@ -13,7 +13,7 @@ use super::orphans::{self, Orphans};
 use super::records::STRING_BYTES_MAX;
 use super::table::{Group, Table, id_after};
 use super::{Commit, Description, Fetch, FetchedOffsets, Filter, GroupError};
-use super::{MemberDescription, Outcomes, Record, Summary};
+use super::{MemberDescription, Outcomes, Record, STEP_ITEMS, Summary};
 use crate::config::Config;
 use crate::controller::NewTopic;
 use crate::coordinator::{self, Deadlines, Machine, Marker, Origin, Room, Turn};
@@ -23,10 +23,6 @@ use crate::protocol::DecodeError;
 use crate::types::{PartitionId, ProducerId};
 
 type Result<T> = std::result::Result<T, GroupError>;
-
-/// One step of a walk ends with the group in which it has looked at this many groups, and their
-/// offsets or members.
-const STEP_ITEMS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Groups {

@@ -22,3 +22,7 @@ pub use self::error::GroupError;
 pub use self::machine::Groups;
 pub use self::records::{CommittedOffset, Record};
 pub use self::snapshot::GroupSnapshot;
+
+/// A walk through the groups goes in steps, so that it does not hold up the shard. A step ends with
+/// the group in which it has looked at this many groups, and their offsets or members.
+const STEP_ITEMS: usize = 1000;

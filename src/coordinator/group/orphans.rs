@@ -7,13 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::Groups;
 use super::table::id_after;
+use super::{Groups, STEP_ITEMS};
 use crate::coordinator::{CoordinatorError, Deadlines, Machine, Turn};
 
 const RETRY_DELAY: Duration = Duration::from_secs(5);
-/// A step of a search ends with the group in which it has looked at this many groups and offsets.
-const STEP_ITEMS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Orphans {

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fetch, Groups};
+use super::{Fetch, Groups, STEP_ITEMS};
 use crate::metadata::Image;
 use crate::types::{Offset, PartitionIndex, TopicName};
-
-/// A step ends with the group in which it has copied this many groups and offsets.
-const STEP_ITEMS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupSnapshot {

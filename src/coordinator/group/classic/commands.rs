@@ -80,6 +80,16 @@ pub struct Sync {
     pub assignments: BTreeMap<String, Bytes>,
 }
 
+impl Sync {
+    /// Whether it names another protocol type or protocol than the group's. With `None`, the group
+    /// has not chosen a protocol.
+    pub fn contradicts(&self, protocol_type: &str, protocol: Option<&str>) -> bool {
+        let differs = |named: &Option<String>, own| named.as_deref().is_some_and(|it| it != own);
+        differs(&self.protocol_type, protocol_type)
+            || protocol.is_some_and(|own| differs(&self.protocol, own))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Synced {
     pub protocol_type: String,

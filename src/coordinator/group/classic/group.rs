@@ -394,10 +394,7 @@ impl ClassicGroup {
 
     fn check_sync(&self, sync: &Sync) -> Result<(), GroupError> {
         self.verify(&sync.identity, sync.generation)?;
-        let differs = |named: &Option<String>, own| named.as_deref().is_some_and(|it| it != own);
-        if differs(&sync.protocol_type, self.protocol_type())
-            || (self.generation.protocol.is_some() && differs(&sync.protocol, self.protocol()))
-        {
+        if sync.contradicts(self.protocol_type(), self.generation.protocol.as_deref()) {
             return Err(GroupError::InconsistentProtocol);
         }
         match self.phase {

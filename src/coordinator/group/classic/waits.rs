@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{JoinResponder, SyncResponder};
 use crate::coordinator::group::GroupError;
@@ -43,7 +43,7 @@ impl Waits {
     }
 
     pub fn renew(&mut self, turn: &Turn<'_>, id: &str, timeout_ms: i32) {
-        self.sessions.set(id.into(), after(turn, timeout_ms));
+        self.sessions.set(id.into(), turn.deadline_after(timeout_ms));
     }
 
     pub fn invite(&mut self, id: &str) {
@@ -107,7 +107,8 @@ impl Waits {
     pub fn begin_joining(&mut self, turn: &Turn<'_>, timeout_ms: i32, was_empty: bool) {
         let delay_ms = turn.config.group_initial_rebalance_delay_ms;
         self.unsynced.clear();
-        self.phase_deadline = Some(after(turn, if was_empty { delay_ms } else { timeout_ms }));
+        let wait_ms = if was_empty { delay_ms } else { timeout_ms };
+        self.phase_deadline = Some(turn.deadline_after(wait_ms));
         self.initial_delay = was_empty.then(|| InitialDelay {
             has_arrivals: false,
             remaining_ms: timeout_ms - delay_ms,
@@ -125,7 +126,7 @@ impl Waits {
         timeout_ms: i32,
         members: BTreeSet<String>,
     ) -> BTreeMap<String, JoinResponder> {
-        self.phase_deadline = (!members.is_empty()).then(|| after(turn, timeout_ms));
+        self.phase_deadline = (!members.is_empty()).then(|| turn.deadline_after(timeout_ms));
         (self.initial_delay, self.unsynced) = (None, members);
         mem::take(&mut self.joins)
     }
@@ -144,7 +145,7 @@ impl Waits {
                 let delay_ms =
                     (turn.config.group_initial_rebalance_delay_ms).min(delay.remaining_ms);
                 (delay.has_arrivals, delay.remaining_ms) = (false, delay.remaining_ms - delay_ms);
-                self.phase_deadline = Some(after(turn, delay_ms));
+                self.phase_deadline = Some(turn.deadline_after(delay_ms));
                 false
             }
             _ => true,
@@ -154,8 +155,4 @@ impl Waits {
 
 fn invitation_bytes(id: &str) -> usize {
     256 + 3 * id.len()
-}
-
-fn after(turn: &Turn<'_>, delay_ms: i32) -> Instant {
-    turn.clock + Duration::from_millis(delay_ms.try_into().unwrap_or(0))
 }

@@ -85,10 +85,7 @@ pub fn sync(
     let draft = open(groups, id)?;
     let (member_id, member, protocol) = verify(&draft, &sync.identity, sync.generation)?;
     let Member { profile, holding } = &member;
-    let differs = |named: &Option<String>, own| named.as_deref().is_some_and(|it| it != own);
-    if differs(&sync.protocol_type, CONSUMER_PROTOCOL_TYPE)
-        || differs(&sync.protocol, &protocol.name)
-    {
+    if sync.contradicts(CONSUMER_PROTOCOL_TYPE, Some(&protocol.name)) {
         return Err(GroupError::InconsistentProtocol);
     }
     let (timers, seat) = (&mut groups.upkeep.timers, (draft.id.clone(), member_id));

@@ -77,9 +77,7 @@ impl Heartbeat {
     /// A client says everything again after an error, and may have missed its assignment then.
     fn is_full(&self) -> bool {
         let request = &self.request;
-        let subscribes =
-            request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
-        subscribes && request.rebalance_timeout_ms != -1 && self.owned.is_some()
+        subscribes(request) && request.rebalance_timeout_ms != -1 && self.owned.is_some()
     }
 
     /// The last answer may have been lost, which is harmless unless it took something away.
@@ -102,7 +100,7 @@ impl Heartbeat {
             &request.subscribed_topic_regex,
         );
         let mut subscription = old.subscription.clone();
-        if names.is_some() || pattern.is_some() {
+        if subscribes(request) {
             subscription = Rc::new(Subscription {
                 names: match names {
                     Some(names) => names.iter().cloned().collect(),
@@ -129,13 +127,15 @@ impl Heartbeat {
     }
 }
 
+fn subscribes(request: &ConsumerGroupHeartbeatRequest) -> bool {
+    request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some()
+}
+
 fn fault_of(request: &ConsumerGroupHeartbeatRequest, may_lack_id: bool) -> Option<&'static str> {
     let is_blank = |text: &str| text.chars().all(|character| character <= ' ');
     let epoch = Epoch(request.member_epoch);
     let needs_id = !may_lack_id || epoch > Epoch::JOINING || epoch == Epoch::LEAVING;
     let owns_nothing = (request.topic_partitions.as_ref()).is_some_and(Vec::is_empty);
-    let subscribes =
-        request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     Some(match epoch {
         _ if needs_id && is_blank(&request.member_id) => "the member id is blank",
         _ if is_blank(&request.group_id) => "the group id is blank",
@@ -143,7 +143,7 @@ fn fault_of(request: &ConsumerGroupHeartbeatRequest, may_lack_id: bool) -> Optio
         _ if request.rack_id.as_deref().is_some_and(is_blank) => "the rack id is blank",
         Epoch::JOINING if request.rebalance_timeout_ms == -1 => "a join needs a rebalance timeout",
         Epoch::JOINING if !owns_nothing => "a join needs an empty list of owned partitions",
-        Epoch::JOINING if !subscribes => "a join needs topic names or a regular expression",
+        Epoch::JOINING if !subscribes(request) => "a join needs topic names or a regular expression",
         Epoch::AWAY if request.instance_id.is_none() => "the epoch -2 needs an instance id",
         _ if epoch < Epoch::AWAY => "the member epoch is below -2",
         _ => return None,

@@ -1,7 +1,7 @@
 //! The two timers of each member. It is removed when either runs out.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::member::Profile;
 use crate::config::GroupConfig;
@@ -20,14 +20,14 @@ pub struct Timers {
 impl Timers {
     pub fn renew(&mut self, turn: &Turn<'_>, seat: &Seat, profile: &Profile, group: &GroupConfig) {
         let own_ms = profile.classic.as_ref().map(|it| it.session_timeout_ms);
-        let deadline = after(turn, own_ms.unwrap_or(group.session_timeout_ms));
+        let deadline = turn.deadline_after(own_ms.unwrap_or(group.session_timeout_ms));
         self.sessions.set(seat.clone(), deadline);
     }
 
     /// Starts the rebalance timeout, unless that is running.
     pub fn hurry(&mut self, turn: &Turn<'_>, seat: &Seat, profile: &Profile) {
         if !self.rebalances.contains(seat) {
-            let deadline = after(turn, profile.rebalance_timeout_ms);
+            let deadline = turn.deadline_after(profile.rebalance_timeout_ms);
             self.rebalances.set(seat.clone(), deadline);
         }
     }
@@ -59,8 +59,4 @@ impl Timers {
         let seat = self.rebalances.pop_due(clock)?;
         Some((seat, "it has not followed a rebalance in time"))
     }
-}
-
-pub fn after(turn: &Turn<'_>, delay_ms: i32) -> Instant {
-    turn.clock + Duration::from_millis(delay_ms.try_into().unwrap_or(0))
 }

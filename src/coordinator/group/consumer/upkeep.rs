@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::draft::Draft;
 use super::patterns::{Patterns, Resolved};
 use super::records::{Change, ConsumerRecord, Matches};
-use super::timers::{Timers, after};
+use super::timers::Timers;
 use super::{ConsumerGroup, settings, store};
 use crate::coordinator::Turn;
 use crate::coordinator::group::{GroupError, Groups};
@@ -95,7 +95,7 @@ pub fn expire(groups: &mut Groups, turn: &mut Turn<'_>) {
         let draft = Draft::open(groups, id).expect("a timer ends with its member");
         match store::remove(groups, turn, draft, &BTreeSet::from([member_id.clone()])) {
             Ok(()) => tracing::info!("group {id:?} has removed member {member_id:?}: {cause}"),
-            Err(_) => (groups.upkeep.timers).put_off(seat.clone(), after(turn, RETRY_DELAY_MS)),
+            Err(_) => (groups.upkeep.timers).put_off(seat.clone(), turn.deadline_after(RETRY_DELAY_MS)),
         }
     } else if (upkeep.patterns_due.take_if(|due| *due <= turn.clock)).is_some() {
         match_patterns(groups, turn);
@@ -137,7 +137,7 @@ fn match_patterns(groups: &mut Groups, turn: &mut Turn<'_>) {
         }
         Err(_) => {
             groups.upkeep.patterns.topics_changed();
-            groups.upkeep.patterns_due = Some(after(turn, RETRY_DELAY_MS));
+            groups.upkeep.patterns_due = Some(turn.deadline_after(RETRY_DELAY_MS));
         }
     }
 }
