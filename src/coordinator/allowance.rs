@@ -7,10 +7,12 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+/// Shared by all shards.
 #[derive(Clone)]
 pub struct Allowance(Arc<Shared>);
 
 struct Shared {
+    /// What the warning calls the things that are held.
     contents: &'static str,
     limit_bytes: usize,
     used_bytes: AtomicUsize,
@@ -23,6 +25,7 @@ pub(super) struct Portion {
     bytes: Cell<usize>,
 }
 
+/// What the allowance still admits. Each admits all that those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Room {
     None,
@@ -64,10 +67,9 @@ impl Portion {
     }
 
     pub fn resize(&self, bytes: usize) {
-        let (shared, change) = (
-            &*self.allowance.0,
-            bytes.wrapping_sub(self.bytes.replace(bytes)),
-        );
+        let shared = &*self.allowance.0;
+        // A decrease wraps around, so that one atomic addition serves both directions.
+        let change = bytes.wrapping_sub(self.bytes.replace(bytes));
         if change == 0 {
             return;
         }

@@ -227,7 +227,8 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
         Ok(result)
     }
 
-    /// Damage is final, so that the log is not read over and over.
+    /// Returns whether the machine now serves. Only a failed read is tried again: damage is final,
+    /// so that the log is not read over and over.
     async fn load(&self) -> bool {
         let image_before = self.image.borrow().clone();
         let mut machine = loop {
@@ -240,9 +241,9 @@ impl<M: Machine, L: ServiceLog> Coordinator<M, L> {
                 Err(error) => error,
             };
             tracing::error!("cannot load {}-{}: {error}", M::TOPIC, self.index);
-            let may_pass = error == PartitionError::Unreadable.into();
+            let is_transient = error == PartitionError::Unreadable.into();
             self.enter(State::Refusing(error));
-            if !may_pass {
+            if !is_transient {
                 return false;
             }
             time::sleep(LOAD_RETRY_DELAY).await;

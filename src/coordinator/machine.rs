@@ -74,7 +74,7 @@ pub struct Origin {
     pub transaction: Option<ProducerId>,
 }
 
-/// A producer's leave to write to this log in its transaction.
+/// A producer's permission to write to this log in its transaction.
 #[derive(Clone, Copy, Debug)]
 pub struct Admitted {
     pub producer: ProducerId,

@@ -40,6 +40,7 @@ pub struct Dispatcher {
     /// The pause after a round or a failure.
     resting_until: Instant,
     retry_delay: Duration,
+    /// When to warn, if it is still failing by then.
     warn_at: Option<Instant>,
     /// When to say next that it waits for the scan.
     report_at: Instant,
@@ -228,10 +229,12 @@ impl Dispatcher {
     }
 }
 
-/// How long after its beginning the next may follow, or else what stood in its way.
+/// What came of a round or an intent: how long after its beginning the next may follow, or else
+/// what stood in its way.
 type Attempt<T = Duration> = std::result::Result<T, String>;
 
-/// The last place that is due. Its millisecond is over, as that of an append may nearly have been.
+/// The last place that is due. Times are rounded down to a millisecond, so a record waits until its
+/// own is over, or it could be up to one early.
 fn horizon(site: &impl Site) -> Place {
     Place {
         due: Timestamp(site.wall_clock().0 - 1),

@@ -11,7 +11,7 @@ use super::dispatcher::{Dispatcher, Turn};
 use super::manifest::Manifest;
 use super::pace::Pace;
 use super::progress::{INTENT, INTENT_KEY, Intent, Logged, Place, Progress};
-use super::schedule::{STRIDE, Schedule};
+use super::schedule::{YIELD_RECORDS, Schedule};
 use super::{Memory, Site};
 use crate::record;
 use crate::runtime::sync::{Event, Latch};
@@ -30,7 +30,7 @@ const SCAN_BYTES_MAX: usize = MIB;
 /// These two bound what a restart has to scan and to pass over.
 const UNSAVED_BYTES_MAX: usize = 16 * MIB;
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
-/// How often to look for the log that a cut leaves.
+/// How often to look for a usable log, such as the one that takes the place of a log that was cut.
 const LOG_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const FAULT_PAUSE: Duration = Duration::from_secs(5);
 /// Damage is never passed over, since it may hold a waiting record or the last intent.
@@ -65,8 +65,10 @@ struct Session<'a, S> {
 }
 
 impl Driver {
-    /// Returns once it has been stopped, and has left the disk alone.
+    /// Returns once it has been stopped, and uses the disk no more.
     pub async fn run(&self, site: &impl Site, memory: &Rc<Memory>) {
+        // After a failure the schedule is built anew from the log: at once the first time, and
+        // after a pause from then on.
         let mut is_trusted = true;
         while !self.stopped.is_set() {
             let mut pause = LOG_POLL_INTERVAL;
@@ -88,7 +90,7 @@ impl Driver {
         }
     }
 
-    /// Has the site asked again whether it leads.
+    /// Makes the driver ask its site again whether the replica leads.
     pub fn note_roles(&self) {
         self.has_news.set(true);
         self.changed.notify();
@@ -135,6 +137,7 @@ impl Driver {
 
 impl<S: Site> Session<'_, S> {
     async fn run(&mut self) -> Result<()> {
+        // The offset of the intent that retention was last told of.
         let mut sieved = Offset::NONE;
         while !self.driver.stopped.is_set() && !self.log.is_deleted() {
             self.driver.has_news.set(false);
@@ -201,10 +204,8 @@ impl<S: Site> Session<'_, S> {
     }
 
     async fn scan(&mut self) -> Result<()> {
-        let (end, bytes_max) = (
-            self.log.high_watermark(),
-            self.unsaved_bytes + SCAN_BYTES_MAX,
-        );
+        let end = self.log.high_watermark();
+        let bytes_max = self.unsaved_bytes + SCAN_BYTES_MAX;
         // Retention has removed only what was delivered.
         self.scanned = self.scanned.max(self.log.start_offset());
         while self.scanned < end && self.unsaved_bytes < bytes_max {
@@ -249,7 +250,7 @@ impl<S: Site> Session<'_, S> {
             }
             self.scanned = record.offset + 1;
             self.unsaved_bytes += record.contents.len();
-            if index.is_multiple_of(STRIDE) {
+            if index.is_multiple_of(YIELD_RECORDS) {
                 runtime::yield_if_needed().await;
             }
         }

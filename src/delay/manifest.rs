@@ -88,8 +88,8 @@ impl Manifest {
         }
     }
 
-    /// That of the last record which this knows of. Two logs that agree in it agree up to there,
-    /// so an unclean election shows.
+    /// The epoch of the last record that this knows of. Two logs that agree in it agree up to
+    /// there, so an unclean election shows.
     fn epoch_in(&self, log: &Log) -> Option<LeaderEpoch> {
         let last = (self.scanned + -1).max(self.logged.offset);
         let is_within = (log.start_offset()..log.end_offset()).contains(&last);

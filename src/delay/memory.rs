@@ -18,6 +18,7 @@ pub struct Memory {
     pub rounds: Budget,
     /// Rounds that are sent again. They may be held up for long, and must not hold up the others.
     pub repeats: Budget,
+    /// Only counts them, with one unit for each.
     pub(super) schedules: Budget,
     pub(super) scans: Turns,
     pub(super) merges: Turns,

@@ -15,6 +15,7 @@ pub struct Pace {
     scanned: Cell<Offset>,
     /// [`LEAD_BYTES_MAX`] in records like those that were scanned last.
     lead_offsets: Cell<i64>,
+    /// Whether producers are held back at all.
     is_binding: Cell<bool>,
     changed: Event,
 }
@@ -31,10 +32,10 @@ impl Pace {
         (self.changed.until(|| is_near() || !self.is_binding.get())).await;
     }
 
-    /// The scan has come to `scanned`, and has just found `bytes` in as many `offsets`.
-    pub(super) fn note_scan(&self, scanned: Offset, offsets: usize, bytes: usize) {
+    /// The scan has come to `scanned`, and its last step found `bytes` in `offset_count` offsets.
+    pub(super) fn note_scan(&self, scanned: Offset, offset_count: usize, bytes: usize) {
         self.scanned.set(scanned);
-        if let Some(lead) = LEAD_BYTES_MAX.saturating_mul(offsets).checked_div(bytes) {
+        if let Some(lead) = LEAD_BYTES_MAX.saturating_mul(offset_count).checked_div(bytes) {
             self.lead_offsets.set(lead as i64);
         }
         self.changed.notify();

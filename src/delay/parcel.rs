@@ -13,6 +13,7 @@ use crate::types::{
     Compression, PartitionId, PartitionIndex, ProducerEpoch, ProducerId, Sequence, Timestamp,
 };
 
+/// A batch carries its round's number: this many low bits as its sequence, the others as its epoch.
 const SEQUENCE_BITS: u32 = 31;
 
 pub struct Parcel {

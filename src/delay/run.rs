@@ -25,6 +25,7 @@ const BLOCK_BYTES: usize = 32 * KIB;
 const LENGTH_BYTES: usize = 4;
 /// A block's length, tag, version and checksum.
 const BLOCK_FRAME_BYTES: usize = 16;
+/// Blocks are gathered, and written once there is this much.
 const PIECE_BYTES: usize = 256 * KIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +105,7 @@ impl Run {
         Ok(())
     }
 
+    /// The head, and whether it is the last entry of its block.
     async fn peek(&mut self, annex: &Annex, heads: &Budget) -> Result<(Entry, bool)> {
         if self.block.is_none() {
             let entries = Box::pin(self.read_block(annex)).await?;

@@ -21,7 +21,7 @@ type Result<T> = std::result::Result<T, StorageError>;
 /// What a record costs in the map, beyond its contents.
 const ENTRY_OVERHEAD_BYTES: usize = 96;
 /// Long loops offer to yield after this many records.
-pub const STRIDE: usize = 128;
+pub const YIELD_RECORDS: usize = 128;
 
 pub struct Schedule {
     annex: Annex,
@@ -32,6 +32,7 @@ pub struct Schedule {
     /// Of no more use, but the stored manifest may name them.
     obsolete: Vec<RunId>,
     merges: Merges,
+    /// Its entry in the shard's count of schedules.
     _counted: Share,
 }
 
@@ -84,7 +85,7 @@ impl Schedule {
         let mut stored = Merged::new(self.runs.iter().filter(is_due).cloned().collect());
         let mut fresh = self.fresh.range(..=last).peekable();
         loop {
-            for _ in 0..STRIDE {
+            for _ in 0..YIELD_RECORDS {
                 let head = stored.head().filter(|&head| head <= last);
                 let entry = match fresh.next_if(|it| head.is_none_or(|head| *it.0 < head)) {
                     Some((&place, contents)) => Entry {
@@ -109,7 +110,7 @@ impl Schedule {
         while let Some(first) = (self.fresh.first_entry()).filter(|it| delivered.covers(*it.key()))
         {
             bytes -= ENTRY_OVERHEAD_BYTES + first.remove().len();
-            if self.fresh.len().is_multiple_of(STRIDE) {
+            if self.fresh.len().is_multiple_of(YIELD_RECORDS) {
                 runtime::yield_if_needed().await;
             }
         }

@@ -30,7 +30,7 @@ const DEPTH_MAX: usize = 32;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Filter {
     condition: Condition,
-    /// The headers that the condition refers to by number, in the order of their names.
+    /// The name of each header that the condition refers to, and its number there. Sorted by name.
     names: Vec<(Box<[u8]>, usize)>,
     tags: Option<Vec<Box<[u8]>>>,
     cost: usize,

@@ -1,3 +1,5 @@
+//! Examples of what filters mean and of how they are refused. `model_tests` has the random ones.
+
 use super::*;
 use crate::types::seed::for_each_seed;
 

@@ -10,13 +10,21 @@ use crate::runtime::time;
 use crate::types::{Offset, Timestamp};
 
 /// The search for the last match goes back in steps that grow between these counts of offsets.
-const WINDOW_MIN: i64 = 64;
-const WINDOW_MAX: i64 = 1 << 20;
+const WINDOW_OFFSETS_MIN: i64 = 64;
+const WINDOW_OFFSETS_MAX: i64 = 1 << 20;
 
-/// The first of the latest matches that are not before `since`.
-struct Latest {
+/// Which of the matches that are late enough a search is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pick {
+    First,
+    /// The one with the highest timestamp; of several, the first.
+    Latest,
+}
+
+/// Picks one of the matches that are not before `since`.
+struct Picker {
     since: Timestamp,
-    takes_first: bool,
+    pick: Pick,
     found: Option<FoundOffset>,
 }
 
@@ -44,7 +52,7 @@ pub async fn find_offset(
                 .filter(|&(of, _)| of == since)
                 .map(|(_, offset)| offset);
             let from = resumed.map_or(of_source.offset, |it| it.max(of_source.offset));
-            return search(reader, from, since, true, deadline).await;
+            return search(reader, from, since, Pick::First, deadline).await;
         }
         OffsetQuery::MaxTimestamp => return find_latest(reader, deadline).await,
         OffsetQuery::Tiered => return Ok(None),
@@ -58,7 +66,7 @@ pub async fn find_offset(
 /// The last match plus one, or the source's start if none is known. `None` if `deadline` came first.
 pub(super) async fn find_end(reader: &ViewReader, deadline: Instant) -> Result<Option<Offset>> {
     // A source that keeps growing must not keep the search from going back.
-    let (source_end, mut window) = (reader.source_end(), WINDOW_MIN);
+    let (source_end, mut window) = (reader.source_end(), WINDOW_OFFSETS_MIN);
     loop {
         let bound = reader.notes().borrow_mut().skip_back(source_end);
         let after_known = (reader.notes().borrow().last_match).map(|offset| offset + 1);
@@ -72,7 +80,7 @@ pub(super) async fn find_end(reader: &ViewReader, deadline: Instant) -> Result<O
         reader
             .scan(floor.max(bound + -window)..bound, deadline, ())
             .await?;
-        window = (window * 4).min(WINDOW_MAX);
+        window = (window * 4).min(WINDOW_OFFSETS_MAX);
     }
 }
 
@@ -87,38 +95,38 @@ async fn find_exact_end(reader: &ViewReader, deadline: Instant) -> Result<Offset
 /// index spares most of the scan.
 async fn find_latest(reader: &ViewReader, deadline: Instant) -> Result<Option<FoundOffset>> {
     let end = find_exact_end(reader, deadline).await?;
-    let Some(last) = search(reader, end + -1, Timestamp::NONE, true, deadline).await? else {
+    let Some(last) = search(reader, end + -1, Timestamp::NONE, Pick::First, deadline).await? else {
         return Ok(None);
     };
     let query = OffsetQuery::AtOrAfter(last.timestamp);
     let first = reader.source.find_offset(query, reader.isolation).await?;
     let from = first.map_or(last.offset, |it| it.offset);
-    search(reader, from, last.timestamp, false, deadline).await
+    search(reader, from, last.timestamp, Pick::Latest, deadline).await
 }
 
 async fn search(
     reader: &ViewReader,
     from: Offset,
     since: Timestamp,
-    takes_first: bool,
+    pick: Pick,
     deadline: Instant,
 ) -> Result<Option<FoundOffset>> {
     let (offsets, found) = (from.max(Offset(0))..reader.source_end(), None);
-    let latest = Latest {
+    let picker = Picker {
         since,
-        takes_first,
+        pick,
         found,
     };
-    let scanned = reader.scan(offsets.clone(), deadline, latest).await?;
+    let scanned = reader.scan(offsets.clone(), deadline, picker).await?;
     if scanned.is_refused || scanned.to >= offsets.end {
         return Ok(scanned.sink.found);
-    } else if takes_first && since > Timestamp::NONE {
+    } else if pick == Pick::First && since > Timestamp::NONE {
         reader.notes().borrow_mut().unfinished_search = Some((since, scanned.to));
     }
     Err(PartitionError::StillSearching)
 }
 
-impl Sink for Latest {
+impl Sink for Picker {
     fn take(&mut self, batch: BatchHeader<'_>, record: &Record<'_>) -> bool {
         let timestamp = record.timestamp;
         if timestamp >= self.since && self.found.is_none_or(|it| it.timestamp < timestamp) {
@@ -128,6 +136,6 @@ impl Sink for Latest {
                 leader_epoch: batch.leader_epoch(),
             });
         }
-        !self.takes_first || self.found.is_none()
+        self.pick == Pick::Latest || self.found.is_none()
     }
 }

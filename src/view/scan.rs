@@ -21,10 +21,12 @@ use crate::types::{Isolation, KIB, MIB, Offset};
 /// An index often names a single batch, so reads start small, and grow while they follow each other.
 const READ_BYTES_MIN: usize = 32 * KIB;
 pub const READ_BYTES_MAX: usize = MIB;
-/// A batch is filtered on the shard if it takes no more than this, which is a millisecond or two.
+/// A batch is filtered on the shard if its records times the filter's terms are no more than this,
+/// which is a millisecond or two.
 const TERMS_ON_SHARD_MAX: usize = 100_000;
 /// A batch that takes more than this is read several times, so that others get their turns.
 const TERMS_AT_ONCE_MAX: usize = 20_000_000;
+/// How long what has been read is sifted for, even after the deadline.
 const SIFTING_TIME: Duration = Duration::from_millis(10);
 
 pub struct Scan<'a> {
@@ -72,6 +74,7 @@ struct Route {
     /// Before `planned_to`, matches can only be in these.
     ranges: VecDeque<Range<Offset>>,
     planned_to: Offset,
+    /// The limit of the last read, or 0 after a jump.
     read_bytes: usize,
 }
 

@@ -61,7 +61,8 @@ pub enum GroupError {
 }
 
 impl GroupError {
-    /// For a record about members, where a batch that is too large is no fault of a commit.
+    /// For a refused write other than a commit of offsets. Clients take
+    /// [`CoordinatorError::BatchTooLarge`] to be about a commit, so it is replaced.
     pub fn unstored(error: CoordinatorError) -> Self {
         match error {
             CoordinatorError::BatchTooLarge => Self::GroupTooLarge,

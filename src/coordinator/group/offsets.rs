@@ -12,6 +12,11 @@ use crate::coordinator::{Marker, Origin, Turn};
 use crate::metadata::{Image, Topic};
 use crate::types::{Offset, PartitionId, ProducerId, Timestamp, TopicId};
 
+/// What an offset takes in memory, besides its topic's name and its metadata.
+const ENTRY_BYTES: usize = 256;
+/// An undecided offset has trees of its own on top of that, and a copy of its group's id.
+const UNDECIDED_BYTES: usize = 1024;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Offsets {
     /// Only the groups that have any.
@@ -83,8 +88,8 @@ impl Offsets {
         self.size_bytes
     }
 
-    /// Whether `record` is more than a new value, no larger, of a committed offset.
-    pub fn grow_by(&self, record: &OffsetRecord) -> bool {
+    /// Whether `record` adds a committed offset, or gives one longer metadata.
+    pub fn would_grow_by(&self, record: &OffsetRecord) -> bool {
         let slot = (self.groups.get(&record.group)).and_then(|slots| slots.get(&record.partition));
         let length = |offset: Option<&CommittedOffset>| offset.map(|it| it.metadata.len());
         length(record.value.as_ref()) > length(slot.and_then(Slot::committed))
@@ -216,11 +221,10 @@ impl Slot {
         !self.is_undecided() && self.committed().is_some_and(|it| expiry(it) <= turn.now.0)
     }
 
-    /// An undecided offset has trees of its own, and a copy of its group's id.
     fn size_bytes(&self, (group, partition): &(Rc<str>, NamedPartition)) -> usize {
-        let size_of = |entry: &Entry| 256 + partition.topic.len() + entry.value.metadata.len();
+        let size_of = |entry: &Entry| ENTRY_BYTES + partition.topic.len() + entry.value.metadata.len();
         let entries = self.committed.iter().chain(self.undecided.values());
-        entries.map(size_of).sum::<usize>() + self.undecided.len() * (1024 + group.len())
+        entries.map(size_of).sum::<usize>() + self.undecided.len() * (UNDECIDED_BYTES + group.len())
     }
 
     fn is_undecided(&self) -> bool {

@@ -149,7 +149,7 @@ impl Group {
         }
     }
 
-    /// The timers of consumer groups are not kept by group.
+    /// The timers of consumer groups are in [`consumer::upkeep::Upkeep`].
     fn deadline(&self) -> Option<Instant> {
         match self {
             Self::Classic(group) => group.deadline(),

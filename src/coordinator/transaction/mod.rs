@@ -299,7 +299,7 @@ impl Machine for Transactions {
     }
 }
 
-/// With its timer, and the nodes of the trees that hold them.
+/// An estimate of an id's memory, with its timer and the nodes of the trees that hold them.
 fn size_bytes_of(id: &str, state: &State) -> usize {
     384 + id.len() + 4 * state.partitions.stored_bytes_max()
 }

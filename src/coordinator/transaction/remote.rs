@@ -98,9 +98,9 @@ impl RemoteBroker {
             verify_only: rule == EpochRule::Kept,
             topics: partitions.by_topic().map(topic).collect(),
         };
-        let result = self.additions.send(transaction).await.map_err(elsewhere)?;
+        let result = self.additions.send(transaction).await.map_err(unavailable)?;
         if result.transactional_id != id {
-            return Err(elsewhere("the answer is about another transaction"));
+            return Err(unavailable("the answer is about another transaction"));
         }
         let mut confirmed = PartitionSet::default();
         for topic in result.topic_results {
@@ -125,7 +125,8 @@ impl Progress {
     }
 }
 
-/// Whatever is not about the producer may pass, such as a topic that the coordinator has yet to see.
+/// What is not about the producer is worth a retry, such as a topic that the coordinator has yet to
+/// see.
 fn refusal_of(code: ErrorCode) -> TransactionRefusal {
     match code {
         ErrorCode::INVALID_PRODUCER_ID_MAPPING => TransactionRefusal::WrongProducerId,
@@ -133,11 +134,11 @@ fn refusal_of(code: ErrorCode) -> TransactionRefusal {
         ErrorCode::INVALID_TXN_STATE => TransactionRefusal::WrongPhase,
         ErrorCode::CONCURRENT_TRANSACTIONS => TransactionRefusal::StillEnding,
         ErrorCode::UNKNOWN_SERVER_ERROR => CoordinatorError::BatchTooLarge.into(),
-        code => elsewhere(code),
+        code => unavailable(code),
     }
 }
 
-fn elsewhere(cause: impl ToString) -> TransactionRefusal {
+fn unavailable(cause: impl ToString) -> TransactionRefusal {
     CoordinatorError::Unavailable(cause.to_string()).into()
 }
 

@@ -66,13 +66,11 @@ pub fn join(
         return Ok(joined);
     }
     store::store(groups, turn, &draft)?;
-    let (timers, seat) = (
-        &mut groups.upkeep.timers,
-        (draft.id.clone(), member_id.clone()),
-    );
+    let timers = &mut groups.upkeep.timers;
+    let seat = (draft.id.clone(), member_id.clone());
     timers.renew(turn, &seat, profile, &settings);
-    timers.relax(&seat);
-    timers.hurry(turn, &seat, profile);
+    timers.end_rebalance(&seat);
+    timers.start_rebalance(turn, &seat, profile);
     Ok(joined)
 }
 
@@ -90,10 +88,10 @@ pub fn sync(
     }
     let (timers, seat) = (&mut groups.upkeep.timers, (draft.id.clone(), member_id));
     if holding.epoch < draft.group.assigned.epoch && holding.progress != Progress::Revoking {
-        timers.hurry(turn, &seat, profile);
+        timers.start_rebalance(turn, &seat, profile);
         return Err(GroupError::Rebalancing);
     }
-    timers.relax(&seat);
+    timers.end_rebalance(&seat);
     timers.renew(turn, &seat, profile, &settings(turn, id));
     Ok(Synced {
         protocol_type: CONSUMER_PROTOCOL_TYPE.into(),
@@ -127,7 +125,7 @@ pub fn heartbeat(
             .all(|it| holding.assigned.contains_key(it) || group.holder_count(it) == 0),
     };
     if can_go_on || holding.epoch < group.assigned.epoch {
-        groups.upkeep.timers.hurry(turn, &seat, &profile);
+        groups.upkeep.timers.start_rebalance(turn, &seat, &profile);
         return Err(GroupError::Rebalancing);
     }
     Ok(())

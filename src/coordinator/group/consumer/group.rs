@@ -86,7 +86,7 @@ impl ConsumerGroup {
         self.instances.get(instance_id)
     }
 
-    /// The member that a request comes from.
+    /// The member that a request comes from, with its id.
     pub(super) fn verify(
         &self,
         member_id: &str,
@@ -161,7 +161,7 @@ impl ConsumerGroup {
         }))
     }
 
-    /// 0 if there are none.
+    /// Changes when a subscribed topic comes, goes or grows. 0 if there are none.
     pub(super) fn topics_hash(&self, image: &Image) -> i64 {
         let hashes = self.topics(image).into_iter().map(|topic| {
             let mut hasher = SipHasher13::new();
@@ -273,7 +273,7 @@ impl ConsumerGroup {
         let epoch = Epoch(commit.generation);
         // Producers before KIP-447 do not say whose offsets they commit.
         let is_anonymous = is_transactional && commit.identity == Identity::default();
-        if epoch.0 < 0 && self.is_empty() || epoch.0 == -1 && is_anonymous {
+        if (epoch.0 < 0 && self.is_empty()) || (epoch.0 == -1 && is_anonymous) {
             return Ok(());
         }
         let (_, member) = self.verify(&commit.identity.member_id, None)?;
@@ -287,7 +287,7 @@ impl ConsumerGroup {
             since.is_some_and(|since| since <= epoch)
         };
         let own = member.holding.epoch;
-        match epoch == own || epoch < own && commit.offsets.iter().all(has_had) {
+        match epoch == own || (epoch < own && commit.offsets.iter().all(has_had)) {
             true => Ok(()),
             false => Err(stale(&member)),
         }

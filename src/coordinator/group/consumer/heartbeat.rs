@@ -20,8 +20,10 @@ use crate::types::Uuid;
 /// The longest that a member is told to stay away while partitions are on their way to it. With the
 /// usual interval, each would sit idle for seconds between its two owners.
 const WAITING_INTERVAL_MS: i32 = 500;
+/// A request leaves out what has not changed. A timeout cannot be null, so it has this instead.
+const UNCHANGED_TIMEOUT_MS: i32 = -1;
 
-/// A request that makes sense by itself.
+/// A request that has passed the checks which do not depend on its group.
 #[derive(Clone, Debug)]
 pub struct Heartbeat {
     request: ConsumerGroupHeartbeatRequest,
@@ -77,7 +79,7 @@ impl Heartbeat {
     /// A client says everything again after an error, and may have missed its assignment then.
     fn is_full(&self) -> bool {
         let request = &self.request;
-        subscribes(request) && request.rebalance_timeout_ms != -1 && self.owned.is_some()
+        subscribes(request) && request.rebalance_timeout_ms != UNCHANGED_TIMEOUT_MS && self.owned.is_some()
     }
 
     /// The last answer may have been lost, which is harmless unless it took something away.
@@ -118,7 +120,7 @@ impl Heartbeat {
             client_host: self.client_host.clone(),
             subscription,
             rebalance_timeout_ms: match request.rebalance_timeout_ms {
-                -1 => old.rebalance_timeout_ms,
+                UNCHANGED_TIMEOUT_MS => old.rebalance_timeout_ms,
                 timeout_ms => timeout_ms,
             },
             assignor: newest(&request.server_assignor, &old.assignor),
@@ -141,7 +143,7 @@ fn fault_of(request: &ConsumerGroupHeartbeatRequest, may_lack_id: bool) -> Optio
         _ if is_blank(&request.group_id) => "the group id is blank",
         _ if request.instance_id.as_deref().is_some_and(is_blank) => "the instance id is blank",
         _ if request.rack_id.as_deref().is_some_and(is_blank) => "the rack id is blank",
-        Epoch::JOINING if request.rebalance_timeout_ms == -1 => "a join needs a rebalance timeout",
+        Epoch::JOINING if request.rebalance_timeout_ms == UNCHANGED_TIMEOUT_MS => "a join needs a rebalance timeout",
         Epoch::JOINING if !owns_nothing => "a join needs an empty list of owned partitions",
         Epoch::JOINING if !subscribes(request) => "a join needs topic names or a regular expression",
         Epoch::AWAY if request.instance_id.is_none() => "the epoch -2 needs an instance id",
@@ -185,16 +187,14 @@ pub fn heartbeat(
         groups.upkeep.sponsor(turn, &draft, &member_id, caller);
     }
     let Member { profile, holding } = &draft.group.members[&member_id];
-    let (timers, seat) = (
-        &mut groups.upkeep.timers,
-        (draft.id.clone(), member_id.clone()),
-    );
+    let timers = &mut groups.upkeep.timers;
+    let seat = (draft.id.clone(), member_id.clone());
     timers.renew(turn, &seat, profile, &settings);
     if *holding != before.holding || before.profile.classic.is_some() {
-        timers.relax(&seat);
+        timers.end_rebalance(&seat);
     }
     if holding.progress == Progress::Revoking {
-        timers.hurry(turn, &seat, profile);
+        timers.start_rebalance(turn, &seat, profile);
     }
     let is_waiting = holding.progress == Progress::Waiting
         || draft.group.assigned.epoch < draft.group.current.epoch
@@ -259,7 +259,7 @@ fn leave(
         };
         draft.push(Change::Holding(member_id.clone(), Some(away.into())));
         store::store(groups, turn, &draft)?;
-        groups.upkeep.timers.relax(&(draft.id, member_id));
+        groups.upkeep.timers.end_rebalance(&(draft.id, member_id));
     } else {
         store::remove(groups, turn, draft, &BTreeSet::from([member_id]))?;
     }

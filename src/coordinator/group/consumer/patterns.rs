@@ -107,7 +107,7 @@ impl Patterns {
         config: &Config,
     ) -> Option<Resolved> {
         let key = self.queue.front()?;
-        let watch = self.watches.get_mut(key).expect("it is queued");
+        let watch = self.watches.get_mut(key).expect("a queued key has a watch");
         let caller = watch.sponsor.as_ref().map(|(_, caller)| caller);
         if config.authorization.is_enabled && caller.is_none() {
             watch.is_queued = false;

@@ -18,6 +18,7 @@ pub struct Timers {
 }
 
 impl Timers {
+    /// Starts the session timeout afresh: a classic member's own, or else the group's.
     pub fn renew(&mut self, turn: &Turn<'_>, seat: &Seat, profile: &Profile, group: &GroupConfig) {
         let own_ms = profile.classic.as_ref().map(|it| it.session_timeout_ms);
         let deadline = turn.deadline_after(own_ms.unwrap_or(group.session_timeout_ms));
@@ -25,14 +26,14 @@ impl Timers {
     }
 
     /// Starts the rebalance timeout, unless that is running.
-    pub fn hurry(&mut self, turn: &Turn<'_>, seat: &Seat, profile: &Profile) {
+    pub fn start_rebalance(&mut self, turn: &Turn<'_>, seat: &Seat, profile: &Profile) {
         if !self.rebalances.contains(seat) {
             let deadline = turn.deadline_after(profile.rebalance_timeout_ms);
             self.rebalances.set(seat.clone(), deadline);
         }
     }
 
-    pub fn relax(&mut self, seat: &Seat) {
+    pub fn end_rebalance(&mut self, seat: &Seat) {
         self.rebalances.cancel(seat);
     }
 

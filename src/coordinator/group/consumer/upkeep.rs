@@ -31,7 +31,7 @@ impl Upkeep {
             let seat = (id.clone(), member_id.clone());
             self.timers.renew(turn, &seat, &member.profile, &settings);
             if member.profile.classic.is_none() && !member.holding.revoking.is_empty() {
-                self.timers.hurry(turn, &seat, &member.profile);
+                self.timers.start_rebalance(turn, &seat, &member.profile);
             }
         }
         self.plan_patterns(turn);

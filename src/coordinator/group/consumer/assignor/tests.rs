@@ -1,3 +1,5 @@
+//! What each assignor promises: balance and few moves, or even runs in a stable order.
+
 use fastrand::Rng;
 
 use super::*;
