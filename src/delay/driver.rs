@@ -11,7 +11,7 @@ use super::dispatcher::{Dispatcher, Turn};
 use super::manifest::Manifest;
 use super::pace::Pace;
 use super::progress::{INTENT, INTENT_KEY, Intent, Logged, Place, Progress};
-use super::schedule::{YIELD_RECORDS, Schedule};
+use super::schedule::{Schedule, YIELD_RECORDS};
 use super::{Memory, Site};
 use crate::record;
 use crate::runtime::sync::{Event, Latch};

@@ -35,7 +35,10 @@ impl Pace {
     /// The scan has come to `scanned`, and its last step found `bytes` in `offset_count` offsets.
     pub(super) fn note_scan(&self, scanned: Offset, offset_count: usize, bytes: usize) {
         self.scanned.set(scanned);
-        if let Some(lead) = LEAD_BYTES_MAX.saturating_mul(offset_count).checked_div(bytes) {
+        if let Some(lead) = LEAD_BYTES_MAX
+            .saturating_mul(offset_count)
+            .checked_div(bytes)
+        {
             self.lead_offsets.set(lead as i64);
         }
         self.changed.notify();

@@ -112,11 +112,7 @@ async fn search(
     deadline: Instant,
 ) -> Result<Option<FoundOffset>> {
     let (offsets, found) = (from.max(Offset(0))..reader.source_end(), None);
-    let picker = Picker {
-        since,
-        pick,
-        found,
-    };
+    let picker = Picker { since, pick, found };
     let scanned = reader.scan(offsets.clone(), deadline, picker).await?;
     if scanned.is_refused || scanned.to >= offsets.end {
         return Ok(scanned.sink.found);

@@ -293,7 +293,8 @@ impl Groups {
         self.table.rearm(&commit.group);
         orphans::remove(self, turn, &commit.group)?;
         let (records, outcomes) = offsets::records_of(commit, turn);
-        let is_growth = |it: &Record| matches!(it, Record::Offset(it) if self.offsets.would_grow_by(it));
+        let is_growth =
+            |it: &Record| matches!(it, Record::Offset(it) if self.offsets.would_grow_by(it));
         match turn.check_room(Room::ToGrow) {
             Err(error) if is_transactional || records.iter().any(is_growth) => Err(error.into()),
             _ => Ok((records, outcomes)),

@@ -222,7 +222,8 @@ impl Slot {
     }
 
     fn size_bytes(&self, (group, partition): &(Rc<str>, NamedPartition)) -> usize {
-        let size_of = |entry: &Entry| ENTRY_BYTES + partition.topic.len() + entry.value.metadata.len();
+        let size_of =
+            |entry: &Entry| ENTRY_BYTES + partition.topic.len() + entry.value.metadata.len();
         let entries = self.committed.iter().chain(self.undecided.values());
         entries.map(size_of).sum::<usize>() + self.undecided.len() * (UNDECIDED_BYTES + group.len())
     }

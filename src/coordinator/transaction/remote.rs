@@ -98,7 +98,11 @@ impl RemoteBroker {
             verify_only: rule == EpochRule::Kept,
             topics: partitions.by_topic().map(topic).collect(),
         };
-        let result = self.additions.send(transaction).await.map_err(unavailable)?;
+        let result = self
+            .additions
+            .send(transaction)
+            .await
+            .map_err(unavailable)?;
         if result.transactional_id != id {
             return Err(unavailable("the answer is about another transaction"));
         }

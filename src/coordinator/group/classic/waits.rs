@@ -43,7 +43,8 @@ impl Waits {
     }
 
     pub fn renew(&mut self, turn: &Turn<'_>, id: &str, timeout_ms: i32) {
-        self.sessions.set(id.into(), turn.deadline_after(timeout_ms));
+        self.sessions
+            .set(id.into(), turn.deadline_after(timeout_ms));
     }
 
     pub fn invite(&mut self, id: &str) {

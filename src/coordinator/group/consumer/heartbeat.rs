@@ -79,7 +79,9 @@ impl Heartbeat {
     /// A client says everything again after an error, and may have missed its assignment then.
     fn is_full(&self) -> bool {
         let request = &self.request;
-        subscribes(request) && request.rebalance_timeout_ms != UNCHANGED_TIMEOUT_MS && self.owned.is_some()
+        subscribes(request)
+            && request.rebalance_timeout_ms != UNCHANGED_TIMEOUT_MS
+            && self.owned.is_some()
     }
 
     /// The last answer may have been lost, which is harmless unless it took something away.
@@ -143,9 +145,13 @@ fn fault_of(request: &ConsumerGroupHeartbeatRequest, may_lack_id: bool) -> Optio
         _ if is_blank(&request.group_id) => "the group id is blank",
         _ if request.instance_id.as_deref().is_some_and(is_blank) => "the instance id is blank",
         _ if request.rack_id.as_deref().is_some_and(is_blank) => "the rack id is blank",
-        Epoch::JOINING if request.rebalance_timeout_ms == UNCHANGED_TIMEOUT_MS => "a join needs a rebalance timeout",
+        Epoch::JOINING if request.rebalance_timeout_ms == UNCHANGED_TIMEOUT_MS => {
+            "a join needs a rebalance timeout"
+        }
         Epoch::JOINING if !owns_nothing => "a join needs an empty list of owned partitions",
-        Epoch::JOINING if !subscribes(request) => "a join needs topic names or a regular expression",
+        Epoch::JOINING if !subscribes(request) => {
+            "a join needs topic names or a regular expression"
+        }
         Epoch::AWAY if request.instance_id.is_none() => "the epoch -2 needs an instance id",
         _ if epoch < Epoch::AWAY => "the member epoch is below -2",
         _ => return None,

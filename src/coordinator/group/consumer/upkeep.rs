@@ -95,7 +95,9 @@ pub fn expire(groups: &mut Groups, turn: &mut Turn<'_>) {
         let draft = Draft::open(groups, id).expect("a timer ends with its member");
         match store::remove(groups, turn, draft, &BTreeSet::from([member_id.clone()])) {
             Ok(()) => tracing::info!("group {id:?} has removed member {member_id:?}: {cause}"),
-            Err(_) => (groups.upkeep.timers).put_off(seat.clone(), turn.deadline_after(RETRY_DELAY_MS)),
+            Err(_) => {
+                (groups.upkeep.timers).put_off(seat.clone(), turn.deadline_after(RETRY_DELAY_MS))
+            }
         }
     } else if (upkeep.patterns_due.take_if(|due| *due <= turn.clock)).is_some() {
         match_patterns(groups, turn);
