@@ -10,7 +10,7 @@ use super::consumer::upkeep::{self, Upkeep};
 use super::consumer::{self, classic_members};
 use super::offsets::{self, Names, Offsets};
 use super::orphans::{self, Orphans};
-use super::records::STRING_BYTES_MAX;
+use super::records::storable;
 use super::table::{Group, Table, id_after};
 use super::{Commit, Description, Fetch, FetchedOffsets, Filter, GroupError};
 use super::{MemberDescription, Outcomes, Record, STEP_ITEMS, Summary};
@@ -478,12 +478,5 @@ impl Machine for Groups {
         } else if let Some(first) = self.sweep.pop_due(turn.clock) {
             self.sweep(turn, &first);
         }
-    }
-}
-
-fn storable(id: &str) -> Result<&str> {
-    match id.len() {
-        ..=STRING_BYTES_MAX => Ok(id),
-        _ => Err(GroupError::InvalidGroupId),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::GroupError;
 use super::classic::StoredGroup;
 use super::consumer::ConsumerRecord;
 use crate::coordinator::framing::{self, KEY_VERSION};
@@ -119,6 +120,15 @@ impl OffsetRecord {
             _ => encode_value(VALUE_WITH_EXPIRY, value),
         });
         (key, value)
+    }
+}
+
+/// Every way of creating a group must check its id. One that fitted its request can still be too
+/// long, since each byte that is not UTF-8 has become three.
+pub fn storable(id: &str) -> Result<&str, GroupError> {
+    match id.len() {
+        ..=STRING_BYTES_MAX => Ok(id),
+        _ => Err(GroupError::InvalidGroupId),
     }
 }
 

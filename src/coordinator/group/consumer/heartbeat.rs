@@ -10,6 +10,7 @@ use super::records::Change;
 use super::{migration, settings, store, topics};
 use crate::config::Config;
 use crate::coordinator::Turn;
+use crate::coordinator::group::records::storable;
 use crate::coordinator::group::{GroupError, Groups};
 use crate::protocol::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatAssignment,
@@ -167,7 +168,7 @@ pub fn heartbeat(
     let is_join = heartbeat.epoch() == Epoch::JOINING;
     let mut draft = match Draft::open(groups, id) {
         Some(draft) => draft,
-        None if is_join => migration::upgrade(id, groups.table.classic(id), turn)?,
+        None if is_join => migration::upgrade(storable(id)?, groups.table.classic(id), turn)?,
         None => return Err(GroupError::NoConsumerGroup),
     };
     if heartbeat.epoch() < Epoch::JOINING {

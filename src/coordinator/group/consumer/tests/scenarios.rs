@@ -225,6 +225,15 @@ fn a_pattern_follows_the_topics_also_after_a_restart() {
 }
 
 #[test]
+fn a_group_id_that_no_record_can_hold_is_refused() {
+    let bench = &mut eager_bench(&[]);
+    let mut join = request("a", 0, NOTHING);
+    join.group_id = String::from_utf8_lossy(&[0xff; 11_000]).into();
+    assert_eq!(send(bench, join).err(), Some(GroupError::InvalidGroupId));
+    assert_eq!(bench.machine.census(), (0, 0));
+}
+
+#[test]
 fn a_target_may_be_larger_than_a_batch() {
     let bench = &mut eager_bench(&["group.consumer.assignment.interval.ms=1000"]);
     put_topic(bench, "t", 100);
