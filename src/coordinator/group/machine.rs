@@ -10,10 +10,10 @@ use super::consumer::upkeep::{self, Upkeep};
 use super::consumer::{self, classic_members};
 use super::offsets::{self, Names, Offsets};
 use super::orphans::{self, Orphans};
-use super::records::STRING_BYTES_MAX;
+use super::records::storable;
 use super::table::{Group, Table, id_after};
 use super::{Commit, Description, Fetch, FetchedOffsets, Filter, GroupError};
-use super::{MemberDescription, Outcomes, Record, Summary};
+use super::{MemberDescription, Outcomes, Record, STEP_ITEMS, Summary};
 use crate::config::Config;
 use crate::controller::NewTopic;
 use crate::coordinator::{self, Deadlines, Machine, Marker, Origin, Room, Turn};
@@ -23,10 +23,6 @@ use crate::protocol::DecodeError;
 use crate::types::{PartitionId, ProducerId};
 
 type Result<T> = std::result::Result<T, GroupError>;
-
-/// One step of a walk ends with the group in which it has looked at this many groups, and their
-/// offsets or members.
-const STEP_ITEMS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Groups {
@@ -297,7 +293,8 @@ impl Groups {
         self.table.rearm(&commit.group);
         orphans::remove(self, turn, &commit.group)?;
         let (records, outcomes) = offsets::records_of(commit, turn);
-        let is_growth = |it: &Record| matches!(it, Record::Offset(it) if self.offsets.grow_by(it));
+        let is_growth =
+            |it: &Record| matches!(it, Record::Offset(it) if self.offsets.would_grow_by(it));
         match turn.check_room(Room::ToGrow) {
             Err(error) if is_transactional || records.iter().any(is_growth) => Err(error.into()),
             _ => Ok((records, outcomes)),
@@ -481,12 +478,5 @@ impl Machine for Groups {
         } else if let Some(first) = self.sweep.pop_due(turn.clock) {
             self.sweep(turn, &first);
         }
-    }
-}
-
-fn storable(id: &str) -> Result<&str> {
-    match id.len() {
-        ..=STRING_BYTES_MAX => Ok(id),
-        _ => Err(GroupError::InvalidGroupId),
     }
 }

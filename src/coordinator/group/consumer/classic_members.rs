@@ -66,13 +66,11 @@ pub fn join(
         return Ok(joined);
     }
     store::store(groups, turn, &draft)?;
-    let (timers, seat) = (
-        &mut groups.upkeep.timers,
-        (draft.id.clone(), member_id.clone()),
-    );
+    let timers = &mut groups.upkeep.timers;
+    let seat = (draft.id.clone(), member_id.clone());
     timers.renew(turn, &seat, profile, &settings);
-    timers.relax(&seat);
-    timers.hurry(turn, &seat, profile);
+    timers.end_rebalance(&seat);
+    timers.start_rebalance(turn, &seat, profile);
     Ok(joined)
 }
 
@@ -85,18 +83,15 @@ pub fn sync(
     let draft = open(groups, id)?;
     let (member_id, member, protocol) = verify(&draft, &sync.identity, sync.generation)?;
     let Member { profile, holding } = &member;
-    let differs = |named: &Option<String>, own| named.as_deref().is_some_and(|it| it != own);
-    if differs(&sync.protocol_type, CONSUMER_PROTOCOL_TYPE)
-        || differs(&sync.protocol, &protocol.name)
-    {
+    if sync.contradicts(CONSUMER_PROTOCOL_TYPE, Some(&protocol.name)) {
         return Err(GroupError::InconsistentProtocol);
     }
     let (timers, seat) = (&mut groups.upkeep.timers, (draft.id.clone(), member_id));
     if holding.epoch < draft.group.assigned.epoch && holding.progress != Progress::Revoking {
-        timers.hurry(turn, &seat, profile);
+        timers.start_rebalance(turn, &seat, profile);
         return Err(GroupError::Rebalancing);
     }
-    timers.relax(&seat);
+    timers.end_rebalance(&seat);
     timers.renew(turn, &seat, profile, &settings(turn, id));
     Ok(Synced {
         protocol_type: CONSUMER_PROTOCOL_TYPE.into(),
@@ -130,7 +125,7 @@ pub fn heartbeat(
             .all(|it| holding.assigned.contains_key(it) || group.holder_count(it) == 0),
     };
     if can_go_on || holding.epoch < group.assigned.epoch {
-        groups.upkeep.timers.hurry(turn, &seat, &profile);
+        groups.upkeep.timers.start_rebalance(turn, &seat, &profile);
         return Err(GroupError::Rebalancing);
     }
     Ok(())
