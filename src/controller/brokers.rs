@@ -26,7 +26,7 @@ message! {
         doubtful: Vec<PartitionId>,
     }
 
-        /// A leader that cannot serve these partitions gives way, where others are in sync.
+    /// A leader that cannot serve these partitions gives way, where others are in sync.
     pub struct Abdicate {
         node: NodeId,
         /// It has met damage in them, and is to copy them anew.
@@ -35,7 +35,7 @@ message! {
         full: Vec<PartitionId>,
     }
 
-/// Hands a broker's leaderships over. It is not back until it has registered again.
+    /// Hands a broker's leaderships over. It is not back until it has registered again.
     pub struct StopBroker {
         node: NodeId,
         incarnation: Incarnation,
@@ -103,7 +103,8 @@ impl Command for DisownReplicas {
 }
 
 impl Abdicate {
-    /// Its copy will be discarded, and a single other one might have damage of its own elsewhere.
+    /// How many others must be in sync before a leader gives way for damage. Its copy will be
+    /// discarded, and a single other one might have damage of its own elsewhere.
     pub const OTHERS_MIN: usize = 2;
 }
 
@@ -153,7 +154,7 @@ impl Command for RemoveNode {
         let member = members.find(|it| it.member.node_id == node);
         if member.is_some_and(|member| !member.is_gone) {
             let cause = format!("node {node} is running; stop it first");
-            return Decision::refused(Refusal::new(ErrorCode::INVALID_REQUEST, cause));
+            return Decision::refused(Refusal::invalid(cause));
         }
         if member.is_none() && image.broker(node).is_none() {
             let cause = format!("the cluster has no node {node}");

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::config::Config;
 use crate::metadata::Image;
-use crate::protocol::{DecodeError, ErrorCode, Version, Wire, choice, message};
-use crate::types::PartitionId;
+use crate::protocol::{DecodeError, Version, Wire, choice};
 
 /// Commands gain only tagged fields; any other change is a new command.
 pub(super) const VERSION: Version = Version::flexible(1);
@@ -37,15 +36,6 @@ pub trait Command: Into<AnyCommand> {
 
     fn decode_reply(reply: &Bytes) -> Result<Self::Reply, DecodeError> {
         Wire::from_bytes(reply, VERSION)
-    }
-}
-
-message! {
-    /// Why a command, or one item of it, is refused: Kafka's code for that, and the cause in words.
-    #[derive(Eq)]
-    pub struct Refusal {
-        code: ErrorCode,
-        message: String,
     }
 }
 
@@ -94,35 +84,4 @@ commands! {
     18 => CreateAcls,
     19 => DeleteAcls,
     20 => AlterQuotas,
-}
-
-impl Refusal {
-    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
-        let message = message.to_string();
-        Self { code, message }
-    }
-
-    pub fn invalid(message: impl ToString) -> Self {
-        Self::new(ErrorCode::INVALID_REQUEST, message)
-    }
-
-    /// A result's `error_code` and `error_message`.
-    pub fn into_fields(self) -> (ErrorCode, Option<String>) {
-        (self.code, Some(self.message))
-    }
-
-    pub fn unknown_partition(image: &Image, id: PartitionId) -> Self {
-        if let Some(source) = image.topic_by_id(id.topic).and_then(|it| it.view_source()) {
-            let cause = format!("a view has the replicas and the leaders of its source, {source}");
-            return Self::new(ErrorCode::INVALID_TOPIC_EXCEPTION, cause);
-        }
-        let cause = "there is no such topic or partition";
-        Self::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, cause)
-    }
-}
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.message)
-    }
 }

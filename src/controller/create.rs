@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Decision, TopicError, TopicResults, links, placement, repeated};
+use super::refusal::in_words;
+use super::{Command, Context, Decision, TopicError, TopicResults, links, placement, repeated};
 use crate::config::{Config, Overrides, PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
 use crate::metadata::{Image, Partition, Record, Topic, VIEW_SOURCE};
 use crate::protocol::message;
@@ -16,6 +17,11 @@ const UNSET: i16 = -1;
 const RESERVED_NAME: &str = "__cluster_metadata";
 
 message! {
+    pub struct CreateTopics {
+        topics: Vec<NewTopic>,
+        validate_only: bool,
+    }
+
     /// A topic as a client asked for it, not yet checked.
     pub struct NewTopic {
         name: String,
@@ -47,6 +53,15 @@ impl NewTopic {
             count => count,
         };
         count.try_into().unwrap_or(0)
+    }
+}
+
+impl Command for CreateTopics {
+    type Reply = TopicResults;
+
+    fn decide(self, context: Context<'_>) -> Decision<TopicResults> {
+        let (image, config, rng) = (context.image, context.config, context.rng);
+        create_topics(image, config, &self.topics, self.validate_only, rng).map(in_words)
     }
 }
 

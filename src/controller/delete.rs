@@ -2,11 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Decision, TopicError, TopicResults, links, repeated};
+use super::refusal::in_words;
+use super::{Command, Context, Decision, TopicError, TopicResults, links, repeated};
 use crate::config::Config;
 use crate::metadata::{Image, Record, Topic};
-use crate::protocol::choice;
+use crate::protocol::{choice, message};
 use crate::types::TopicId;
+
+message! {
+    pub struct DeleteTopics {
+        topics: Vec<TopicRef>,
+    }
+}
 
 choice! {
     #[derive(Eq, PartialOrd, Ord)]
@@ -22,6 +29,14 @@ impl TopicRef {
             Self::Name(name) => image.topic_by_name(name).ok_or(TopicError::UnknownName),
             Self::Id(id) => image.topic_by_id(*id).ok_or(TopicError::UnknownId(*id)),
         }
+    }
+}
+
+impl Command for DeleteTopics {
+    type Reply = TopicResults;
+
+    fn decide(self, Context { image, config, .. }: Context<'_>) -> Decision<TopicResults> {
+        delete_topics(image, config, &self.topics).map(in_words)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Refusal;
 use crate::metadata::{Image, Partition, PartitionChanges, Record, Topic};
 use crate::types::{LeaderEpoch, PartitionId, PartitionIndex, TopicId};
 
@@ -35,6 +36,17 @@ impl<'a> Edits<'a> {
         Some(result)
     }
 
+    /// Like [`Self::edit`], for a client that is told if there is no such partition. What `change`
+    /// does before it refuses is kept.
+    pub fn edit_or_refuse(
+        &mut self,
+        id: PartitionId,
+        change: impl FnOnce(&Topic, &mut Partition) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let result = self.edit(id, change);
+        result.unwrap_or_else(|| Err(Refusal::unknown_partition(self.image, id)))
+    }
+
     pub fn edit_all(&mut self, mut change: impl FnMut(&Topic, &mut Partition)) {
         for id in self.image.topics().flat_map(|topic| topic.partition_ids()) {
             self.edit(id, &mut change);
@@ -42,10 +54,11 @@ impl<'a> Edits<'a> {
     }
 
     pub fn into_records(self) -> Vec<Record> {
+        let image = self.image;
         let of_topic = |(topic, changed): (TopicId, BTreeMap<PartitionIndex, Partition>)| {
             let mut partitions = Vec::from_iter(changed);
             for (index, after) in &mut partitions {
-                let before = self.image.partition(PartitionId {
+                let before = image.partition(PartitionId {
                     topic,
                     index: *index,
                 });
@@ -62,9 +75,6 @@ impl<'a> Edits<'a> {
             }
             Record::Partitions(PartitionChanges { topic, partitions })
         };
-        self.changed
-            .iter()
-            .map(|(&id, changed)| of_topic((id, changed.clone())))
-            .collect()
+        self.changed.into_iter().map(of_topic).collect()
     }
 }

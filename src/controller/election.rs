@@ -220,9 +220,7 @@ impl Command for ElectLeaders {
             };
             Err(Refusal::new(code, cause))
         };
-        let each = |&id| {
-            (edits.edit(id, elect)).unwrap_or_else(|| Err(Refusal::unknown_partition(image, id)))
-        };
+        let each = |&id| edits.edit_or_refuse(id, elect);
         let reply = self.partitions.iter().map(each).collect();
         let records = edits.into_records();
         Decision { records, reply }

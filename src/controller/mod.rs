@@ -6,7 +6,6 @@
 
 mod acls;
 mod adopt;
-mod alter;
 mod brokers;
 mod cluster;
 mod command;
@@ -17,14 +16,15 @@ mod election;
 mod error;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
+mod grow;
 mod links;
 mod placement;
 mod quotas;
 mod reassign;
+mod refusal;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod topics;
 mod users;
 
 use std::collections::BTreeSet;
@@ -32,22 +32,22 @@ use std::sync::Arc;
 
 pub use acls::{CreateAcls, DeleteAcls, admit as admit_acl};
 pub use adopt::{AdoptError, FoundLog, adopt_logs};
-pub use alter::NewPartitions;
 pub use brokers::{
     Abdicate, DisownReplicas, RegisterBroker, RemoveNode, StopBroker, set_broker_states, upkeep,
 };
 pub use cluster::{
     AllocateProducerIds, Attendance, DescribeQuorum, MemberAttendance, ProducerIdBlock, Upgrade,
 };
-pub use command::{Command, Context, Refusal, decide};
-pub use create::NewTopic;
-pub use delete::TopicRef;
+pub use command::{Command, Context, decide};
+pub use create::{CreateTopics, NewTopic};
+pub use delete::{DeleteTopics, TopicRef};
 pub use election::{ChangeInSyncSets, ElectLeaders, InSyncChange};
 pub use error::TopicError;
+pub use grow::{CreatePartitions, NewPartitions};
 pub use quotas::{AlterQuotas, QuotaChange};
 pub use reassign::Reassign;
-pub use settings::{Edit, NewSettings, Resource, SettingsResults, alter_settings};
-pub use topics::{AlterSettings, CreatePartitions, CreateTopics, DeleteTopics};
+pub use refusal::Refusal;
+pub use settings::{AlterSettings, Edit, NewSettings, Resource, alter_settings};
 pub use users::{AlterUsers, UserChange};
 
 use crate::metadata::{Record, Topic};

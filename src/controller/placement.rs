@@ -47,8 +47,9 @@ pub fn spread(
                 )
             };
             let best = others.filter(|it| !chosen.contains(it)).min_by_key(cost);
-            chosen.push(best.expect("there are enough brokers"));
-            followed[chosen[chosen.len() - 1]] += 1;
+            let best = best.expect("there are enough brokers");
+            chosen.push(best);
+            followed[best] += 1;
         }
         if let Some(&second) = chosen.get(1) {
             *successions.entry((leader, second)).or_default() += 1;

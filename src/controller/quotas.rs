@@ -17,7 +17,7 @@ message! {
 
     pub struct QuotaChange {
         entity: QuotaEntity,
-        /// 0 removes a rate.
+        /// In bytes a second. 0 removes a rate, and a negative number keeps it as it is.
         produce: i64 = QuotaChange::KEPT,
         fetch: i64 = QuotaChange::KEPT,
     }

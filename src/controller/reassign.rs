@@ -34,7 +34,7 @@ impl Command for Reassign {
                 electorate.settle(topic, partition);
                 Ok(())
             };
-            (edits.edit(*id, change)).unwrap_or_else(|| Err(Refusal::unknown_partition(image, *id)))
+            edits.edit_or_refuse(*id, change)
         };
         let reply = self.targets.iter().map(each).collect();
         let records = edits.into_records();

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Decision, Refusal, TopicError, links, repeated};
+use super::refusal::in_words;
+use super::{Command, Context, Decision, Refusal, TopicError, links, repeated};
 use crate::config::{
     Config, Description, Dynamic, GROUP_WITH_SETTINGS_ID_BYTES_MAX, GROUPS_WITH_SETTINGS_MAX,
     GroupConfig, InvalidBrokerConfig, InvalidGroupConfig, Kind, LiveConfig, Overrides,
@@ -24,6 +25,11 @@ choice! {
 }
 
 message! {
+    pub struct AlterSettings {
+        resources: Vec<NewSettings>,
+        validate_only: bool,
+    }
+
     /// Changes to one resource's settings, by the name of the setting, not yet checked.
     pub struct NewSettings {
         resource: Resource = Resource::Other(Scope::AllBrokers),
@@ -92,6 +98,14 @@ impl SettingsError {
     }
 }
 
+impl Command for AlterSettings {
+    type Reply = SettingsResults;
+
+    fn decide(self, Context { image, config, .. }: Context<'_>) -> Decision<SettingsResults> {
+        alter_settings(image, config, &self.resources, self.validate_only).map(in_words)
+    }
+}
+
 /// Each resource gets all of its edits or none, and is checked against what those before it got.
 /// With `validate_only` there are no records.
 pub fn alter_settings(
@@ -156,49 +170,62 @@ fn alter_scope(image: &Image, config: &Config, scope: &Scope, new: &NewSettings)
         .values_mut()
         .for_each(|value| *value = value.trim().into());
     match scope {
-        Scope::AllBrokers => {
-            // The first stands for a broker that has no settings of its own.
-            for id in [NodeId::NONE]
-                .into_iter()
-                .chain(image.brokers().map(|it| it.id))
-            {
-                LiveConfig::validate(
-                    config,
-                    Dynamic {
-                        shared: &after,
-                        ..settings.of_broker(id)
-                    },
-                )?;
-            }
-        }
-        Scope::Broker(id) => {
-            LiveConfig::validate(
-                config,
-                Dynamic {
-                    own: &after,
-                    ..settings.of_broker(*id)
-                },
-            )?;
-            // The controller acts on these, whichever node that is.
-            let shared = ["min.insync.replicas", "unclean.leader.election.enable"];
-            if let Some(name) = shared.into_iter().find(|name| after.contains_key(*name)) {
-                return Err(SettingsError::MustBeShared(name));
-            }
-        }
-        Scope::Group(id) => {
-            GroupConfig::validate(config, &after)?;
-            let has_room = settings.groups().len() < GROUPS_WITH_SETTINGS_MAX
-                && id.len() <= GROUP_WITH_SETTINGS_ID_BYTES_MAX;
-            if before.is_empty() && !after.is_empty() && !has_room {
-                return Err(SettingsError::GroupLimit);
-            } else if !image.has_room_for_settings(before, &after) {
-                return Err(TopicError::SettingsFull.into());
-            }
-        }
+        Scope::AllBrokers => check_all_brokers(image, config, &after)?,
+        Scope::Broker(id) => check_broker(image, config, *id, &after)?,
+        Scope::Group(id) => check_group(image, config, id, &after)?,
     }
     let record =
         (after != *before).then(|| Record::Settings((scope.clone(), after.clone().into())));
     Ok((after, record))
+}
+
+fn check_all_brokers(
+    image: &Image,
+    config: &Config,
+    shared: &Overrides,
+) -> Result<(), SettingsError> {
+    let registered = image.brokers().map(|broker| broker.id);
+    // The first stands for a broker that has no settings of its own.
+    for id in [NodeId::NONE].into_iter().chain(registered) {
+        let before = image.settings().of_broker(id);
+        LiveConfig::validate(config, Dynamic { shared, ..before })?;
+    }
+    Ok(())
+}
+
+fn check_broker(
+    image: &Image,
+    config: &Config,
+    id: NodeId,
+    own: &Overrides,
+) -> Result<(), SettingsError> {
+    let before = image.settings().of_broker(id);
+    LiveConfig::validate(config, Dynamic { own, ..before })?;
+    // The controller acts on these, whichever node that is.
+    let shared = ["min.insync.replicas", "unclean.leader.election.enable"];
+    match shared.into_iter().find(|name| own.contains_key(*name)) {
+        Some(name) => Err(SettingsError::MustBeShared(name)),
+        None => Ok(()),
+    }
+}
+
+fn check_group(
+    image: &Image,
+    config: &Config,
+    id: &str,
+    after: &Overrides,
+) -> Result<(), SettingsError> {
+    GroupConfig::validate(config, after)?;
+    let before = image.settings().of_group(id);
+    let has_room = image.settings().groups().len() < GROUPS_WITH_SETTINGS_MAX
+        && id.len() <= GROUP_WITH_SETTINGS_ID_BYTES_MAX;
+    if before.is_empty() && !after.is_empty() && !has_room {
+        Err(SettingsError::GroupLimit)
+    } else if !image.has_room_for_settings(before, after) {
+        Err(TopicError::SettingsFull.into())
+    } else {
+        Ok(())
+    }
 }
 
 /// `describe` gives the values in effect, from which appending and subtracting start.

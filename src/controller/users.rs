@@ -57,13 +57,6 @@ impl Command for AlterUsers {
     }
 }
 
-impl Refusal {
-    pub fn repeated_user() -> Self {
-        let cause = "a request may name a user only once";
-        Self::new(ErrorCode::DUPLICATE_RESOURCE, cause)
-    }
-}
-
 fn changed(users: &Users, name: &str, change: &UserChange) -> Result<User, Refusal> {
     let unacceptable = |cause| Err(Refusal::new(ErrorCode::UNACCEPTABLE_CREDENTIAL, cause));
     if !(1..=USER_NAME_BYTES_MAX).contains(&name.len()) {

@@ -1,4 +1,5 @@
-//! What the cluster knows about itself: nodes, topics, settings and the producer ids handed out.
+//! What the cluster knows about itself: nodes, topics, settings, users, ACLs, quotas and the
+//! producer ids handed out.
 //!
 //! An [`Image`] changes only by replaying [`Record`]s. This module does not know who decides on
 //! records, or how they are stored and replicated.

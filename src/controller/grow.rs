@@ -4,13 +4,19 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Decision, TopicError, TopicResults, placement, repeated};
+use super::refusal::in_words;
+use super::{Command, Context, Decision, TopicError, TopicResults, placement, repeated};
 use crate::config::{PARTITIONS_MAX, PARTITIONS_PER_REQUEST_MAX};
 use crate::metadata::{Image, Record, Topic};
 use crate::protocol::message;
 use crate::types::NodeId;
 
 message! {
+    pub struct CreatePartitions {
+        topics: Vec<NewPartitions>,
+        validate_only: bool,
+    }
+
     /// More partitions for one topic, not yet checked.
     pub struct NewPartitions {
         topic: String,
@@ -20,8 +26,16 @@ message! {
     }
 }
 
+impl Command for CreatePartitions {
+    type Reply = TopicResults;
+
+    fn decide(self, Context { image, rng, .. }: Context<'_>) -> Decision<TopicResults> {
+        create_partitions(image, &self.topics, self.validate_only, rng).map(in_words)
+    }
+}
+
 /// Each topic succeeds or fails alone. With `validate_only` there are no records.
-pub fn create_partitions(
+fn create_partitions(
     image: &Image,
     topics: &[NewPartitions],
     validate_only: bool,
