@@ -7,6 +7,7 @@
 use super::message::{Sender, Status};
 use super::peers::{Peer, Peers};
 use super::replica::Replica;
+use super::timing::Ticks;
 use crate::config::Voter;
 use crate::metadata::{Image, Member, Record};
 use crate::types::{NodeId, Uuid};
@@ -24,14 +25,13 @@ pub fn should_found(own_id: NodeId, voters: &[Voter], peers: &Peers) -> bool {
 /// Why a node that says this of itself cannot be in the cluster of this one, whose id is `own`.
 pub fn conflict(own: Uuid, image: &Image, sender: Sender, status: &Status) -> Option<String> {
     let (node, cluster) = (sender.node_id, image.cluster());
-    let differ = |a: Uuid, b: Uuid| a != Uuid::ZERO && b != Uuid::ZERO && a != b;
-    Some(if differ(status.cluster_id, own) {
+    Some(if status.cluster_id.conflicts_with(own) {
         format!(
             "node {node} belongs to cluster {}, and this is cluster {own}; correct its \
              controller.quorum.voters, cluster.id or log.dirs",
             status.cluster_id
         )
-    } else if differ(sender.quorum_id, cluster.quorum_id) {
+    } else if sender.quorum_id.conflicts_with(cluster.quorum_id) {
         format!(
             "node {node} has the metadata of another quorum of cluster {own}. If this one was \
              rebuilt by `corelane cluster recover`, remove that node's metadata folder"
@@ -47,13 +47,15 @@ pub fn conflict(own: Uuid, image: &Image, sender: Sender, status: &Status) -> Op
     })
 }
 
-/// Why a newcomer is not let in, if the holder of its node id has outlasted all doubt.
-pub fn doubling(image: &Image, peers: &Peers, sender: Sender, session: u64) -> Option<String> {
+/// Why a newcomer is not let in, if the member with its node id still speaks a session after the
+/// newcomer was first heard. Until then it may be that member, back without its metadata.
+pub fn doubling(image: &Image, peers: &Peers, sender: Sender, session: Ticks) -> Option<String> {
     let holder = (image.member(sender.node_id)).filter(|it| it.raft_id != sender.raft_id)?;
     let holder_heard_at = peers.now() - peers.silence(holder.raft_id);
     (holder_heard_at > peers.get(sender.raft_id)?.first_heard_at + session).then(|| doubled(sender))
 }
 
+/// The receiver compares this text, so it is part of the protocol.
 pub fn doubled(sender: Sender) -> String {
     let node = sender.node_id;
     format!("node.id {node} is in use by a node that is running; give each node its own")

@@ -105,7 +105,8 @@ impl Driver {
     async fn serve(&self, mut requests: mpsc::UnboundedReceiver<Request>) {
         while let Some(request) = requests.next().await {
             match request {
-                // It would never learn of the partitions that it is given.
+                // A broker that cannot store metadata would never learn of the partitions that it
+                // is given, so it lets itself be fenced.
                 Request::Progress
                     if self.is_disk_full.get() && self.image().members().len() > 1 => {}
                 Request::Progress => self.tell(Participant::note_progress),

@@ -12,8 +12,12 @@ use super::timing::Ticks;
 
 pub type ErrandId = u64;
 
-/// A leader's raft id and its term.
-pub type Reign = (u64, u64);
+/// One leader's time in office. A question that it has not answered by the end is in doubt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Reign {
+    pub raft_id: u64,
+    pub term: u64,
+}
 
 #[derive(Default)]
 pub struct Errands {

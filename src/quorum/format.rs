@@ -98,7 +98,8 @@ pub fn take_frame<T: Wire>(bytes: &mut Bytes) -> Result<T, FrameError> {
     Ok(message)
 }
 
-/// In a change of members, raft has the data for its own description of it, which we never read.
+/// In a change of members raft takes `data` for its own description of the change, which we never
+/// read, so the records are in `context`.
 pub fn records_of(entry: &Entry) -> &Bytes {
     match entry.entry_type {
         EntryType::EntryNormal => &entry.data,

@@ -31,6 +31,7 @@ pub type Answer = Result<(Bytes, Image), CommandError>;
 
 pub enum Request {
     Command(Bytes, oneshot::Sender<Answer>),
+    /// See [`QuorumHandle::note_progress`].
     Progress,
     IsLeading(oneshot::Sender<bool>),
 }

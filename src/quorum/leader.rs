@@ -19,8 +19,15 @@ pub struct Leader {
     pub term: u64,
     since: Ticks,
     timing: Timing,
-    /// Who asked what, in the order of the versions that the replies wait for.
-    undelivered: VecDeque<(Incarnation, u64, Committed)>,
+    /// In the order of the versions that they wait for.
+    undelivered: VecDeque<Undelivered>,
+}
+
+/// A reply that is true only once its version is committed.
+struct Undelivered {
+    asker: Incarnation,
+    question_id: u64,
+    committed: Committed,
 }
 
 /// The parts of a node that its leader works with.
@@ -61,8 +68,8 @@ impl Leader {
         else {
             return Some(Outcome::Unknown);
         };
-        let is_about_member = |record: &Record| matches!(record, Record::RemoveMember(_));
-        if records.iter().any(is_about_member) && !office.replica.may_change_members() {
+        let removes_member = |record: &Record| matches!(record, Record::RemoveMember(_));
+        if records.iter().any(removes_member) && !office.replica.may_change_members() {
             return Some(Outcome::NotDecided);
         }
         match records.is_empty() {
@@ -71,27 +78,32 @@ impl Leader {
             false => office.replica.propose(&records),
         }
         let version = office.replica.proposed().map_or(0, Image::version);
-        (self.undelivered).push_back((asker, question.id, Committed { version, reply }));
+        self.undelivered.push_back(Undelivered {
+            asker,
+            question_id: question.id,
+            committed: Committed { version, reply },
+        });
         None
     }
 
     /// The answers that are true now that the log is committed up to `version`.
     pub fn take_answers(&mut self, version: u64) -> Vec<(Incarnation, Answer)> {
-        let count = (self.undelivered).partition_point(|(.., it)| it.version <= version);
-        let answer = |(asker, id, committed)| {
-            let outcome = Outcome::Committed(committed);
-            (asker, Answer { id, outcome })
+        let count = (self.undelivered).partition_point(|it| it.committed.version <= version);
+        let answer = |it: Undelivered| {
+            let (id, outcome) = (it.question_id, Outcome::Committed(it.committed));
+            (it.asker, Answer { id, outcome })
         };
         self.undelivered.drain(..count).map(answer).collect()
     }
 
     pub fn resign(self) -> impl Iterator<Item = (Incarnation, Answer)> {
-        self.undelivered.into_iter().map(|(asker, id, _)| {
-            let outcome = Outcome::Uncertain;
-            (asker, Answer { id, outcome })
+        self.undelivered.into_iter().map(|it| {
+            let (id, outcome) = (it.question_id, Outcome::Uncertain);
+            (it.asker, Answer { id, outcome })
         })
     }
 
+    /// Changes the members, fences brokers and takes them back, and now and then does the upkeep.
     pub fn tick(&self, mut office: Office<'_>) {
         let peers = office.peers;
         office.propose(|image, office| {

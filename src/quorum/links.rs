@@ -70,6 +70,13 @@ pub struct Links {
     closed: Latch,
 }
 
+/// Why a controller cannot be reached, the lesser cause first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Outage {
+    Unreachable,
+    Refused,
+}
+
 struct Link {
     queue: RefCell<VecDeque<Envelope>>,
     queued: Event,
@@ -168,21 +175,24 @@ impl Links {
     }
 
     async fn keep_dialling(&self, address: Address) {
-        let mut told = None;
+        let mut logged = None;
         while self.dialled.borrow()[&address] {
             let stream = self.dialer.stream(&address, CONNECT_PATIENCE, &TERMS).await;
             let began = time::now();
             let Err(error) = self.serve(stream).await;
-            let is_refusal = error.kind() == ErrorKind::InvalidData;
+            let outage = match error.kind() {
+                ErrorKind::InvalidData => Outage::Refused,
+                _ => Outage::Unreachable,
+            };
             // Once for each outage, and again if that turns out to be a refusal.
-            told = told.filter(|_| time::now() - began < ROUTE_PATIENCE);
-            if told < Some(is_refusal) {
-                told = Some(is_refusal);
+            logged = logged.filter(|_| time::now() - began < ROUTE_PATIENCE);
+            if logged < Some(outage) {
+                logged = Some(outage);
                 tracing::info!("no connection to the controller at {address}: {error}");
             }
-            time::sleep(match is_refusal {
-                true => REDIAL_DELAY_AFTER_REFUSAL,
-                false => REDIAL_DELAY,
+            time::sleep(match outage {
+                Outage::Refused => REDIAL_DELAY_AFTER_REFUSAL,
+                Outage::Unreachable => REDIAL_DELAY,
             })
             .await;
         }

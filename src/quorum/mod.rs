@@ -48,7 +48,7 @@ use crate::config::Config;
 use crate::metadata::{Image, Record};
 use crate::runtime;
 use crate::runtime::disk::DiskError;
-use crate::types::{NodeId, Uuid};
+use crate::types::NodeId;
 
 const FOLDER: &str = "metadata";
 
@@ -173,10 +173,11 @@ impl Quorum {
     }
 }
 
+/// Whose the stored metadata is, in words, if it is not this node's.
 fn other_owner(image: &Image, raft_id: u64, node: NodeId, identity: Identity) -> Option<String> {
-    let ids = [image.cluster().id, identity.cluster_id];
-    if ids[0] != ids[1] && !ids.contains(&Uuid::ZERO) {
-        return Some(format!("cluster {}, not {}", ids[0], ids[1]));
+    let (stored, expected) = (image.cluster().id, identity.cluster_id);
+    if stored.conflicts_with(expected) {
+        return Some(format!("cluster {stored}, not {expected}"));
     }
     let owner = image.members().find(|it| it.raft_id == raft_id)?.node_id;
     (owner != node).then(|| format!("node {owner}, not {node}"))

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use super::errands::{ErrandId, Errands, Reign};
 use super::leader::{Leader, Office};
 use super::memory::MemoryLog;
-use super::message::{Answer, Body, Envelope, Outcome, RaftMessage, Sender, Status};
+use super::message::{Answer, Body, Envelope, Outcome, Question, RaftMessage, Sender, Status};
 use super::peers::{Hearing, Peers};
 use super::refusals::Refusals;
 use super::replica::{Replica, Unreadable, Write};
@@ -28,7 +28,7 @@ pub struct Identity {
     pub incarnation: Incarnation,
     /// Zero if it will take that of the cluster which it joins or founds.
     pub cluster_id: Uuid,
-    /// It has served before, so without metadata it must find a quorum, and not found one.
+    /// It has served before, so without metadata it must join a quorum, and never begin one.
     pub has_records: bool,
 }
 
@@ -227,8 +227,9 @@ impl Participant {
     }
 
     fn handle(&mut self, sender: Sender, body: Body) {
-        let ours = self.image().cluster().quorum_id;
-        let is_foreign = ![ours, Uuid::ZERO].contains(&sender.quorum_id) && ours != Uuid::ZERO;
+        let is_foreign = sender
+            .quorum_id
+            .conflicts_with(self.image().cluster().quorum_id);
         let conflict = match &body {
             Body::Refusal(reason) => return self.note_refusal(sender, reason, is_foreign),
             Body::Status(status) => {
@@ -246,34 +247,39 @@ impl Participant {
             Hearing::Doubled => return self.refuse(sender, admission::doubled(sender)),
         }
         match body {
-            Body::Status(status) => {
-                self.peers.note_status(sender.raft_id, status, self.raft_id);
-                let session = self.timing.session;
-                let doubling = admission::doubling(self.image(), &self.peers, sender, session);
-                if let Some(reason) = doubling.filter(|_| self.is_leading()) {
-                    self.refuse(sender, reason);
-                }
-            }
+            Body::Status(status) => self.note_status(sender, status),
             Body::Raft(message) => {
                 let message = message.unpack(sender.raft_id);
                 if let Some(message) = message.filter(|message| message.to == self.raft_id) {
                     self.replica.step(message);
                 }
             }
-            Body::Question(question) => {
-                let member = self.image().member(sender.node_id);
-                let is_member = member.is_some_and(|member| member.raft_id == sender.raft_id);
-                let decide = |leader: &mut Leader, office: Office<'_>| {
-                    leader.decide(office, sender.incarnation, &question)
-                };
-                let outcome = is_member.then(|| self.in_office(decide)).flatten();
-                if let Some(outcome) = outcome.unwrap_or(Some(Outcome::NotDecided)) {
-                    let id = question.id;
-                    self.send(sender.incarnation, Body::Answer(Answer { id, outcome }));
-                }
-            }
+            Body::Question(question) => self.take_question(sender, &question),
             Body::Answer(answer) => self.errands.note_answer(answer, self.peers.now()),
             Body::Refusal(_) => {}
+        }
+    }
+
+    fn note_status(&mut self, sender: Sender, status: Status) {
+        self.peers.note_status(sender.raft_id, status, self.raft_id);
+        let session = self.timing.session;
+        let doubling = admission::doubling(self.image(), &self.peers, sender, session);
+        if let Some(reason) = doubling.filter(|_| self.is_leading()) {
+            self.refuse(sender, reason);
+        }
+    }
+
+    /// Answers at once unless the command is decided; then the answer waits for its commit.
+    fn take_question(&mut self, sender: Sender, question: &Question) {
+        let member = self.image().member(sender.node_id);
+        let is_member = member.is_some_and(|member| member.raft_id == sender.raft_id);
+        let decide = |leader: &mut Leader, office: Office<'_>| {
+            leader.decide(office, sender.incarnation, question)
+        };
+        let outcome = is_member.then(|| self.in_office(decide)).flatten();
+        if let Some(outcome) = outcome.unwrap_or(Some(Outcome::NotDecided)) {
+            let id = question.id;
+            self.send(sender.incarnation, Body::Answer(Answer { id, outcome }));
         }
     }
 
@@ -371,16 +377,18 @@ impl Participant {
     }
 
     fn run_errands(&mut self) {
-        let reign: Option<Reign> = self.replica.leader().map(|id| (id, self.replica.term()));
-        let now = self.peers.now();
+        let (term, now) = (self.replica.term(), self.peers.now());
+        let reign = self.replica.leader().map(|raft_id| Reign { raft_id, term });
         self.errands.review(self.image().version(), reign, now);
         // A command that goes to a leader which is gone, or not ready, would end in doubt or delay.
         let can_decide = |id: u64| match id == self.raft_id {
             true => self.is_leading(),
             false => (self.peers.present()).any(|(peer, _)| peer.sender.raft_id == id),
         };
-        if let Some(reign) = reign.filter(|reign| !self.errands.is_empty() && can_decide(reign.0))
-            && let Some(leader) = self.peers.get(reign.0).map(|peer| peer.sender)
+        if let Some(reign) = reign
+            && !self.errands.is_empty()
+            && can_decide(reign.raft_id)
+            && let Some(leader) = self.peers.get(reign.raft_id).map(|peer| peer.sender)
         {
             for question in self.errands.send(reign, now) {
                 self.send(leader.incarnation, Body::Question(question));
@@ -388,6 +396,7 @@ impl Participant {
         }
     }
 
+    /// `None` unless this node leads.
     fn in_office<T>(&mut self, work: impl FnOnce(&mut Leader, Office<'_>) -> T) -> Option<T> {
         let office = Office {
             replica: &mut self.replica,

@@ -12,7 +12,7 @@ use raft::{RawNode, SnapshotStatus, StateRole};
 
 use super::format::records_of;
 use super::memory::{AppliedLog, MemoryLog};
-use super::timing::Timing;
+use super::timing::{Ticks, Timing};
 use crate::metadata::{FormatError, Image, Record};
 use crate::types::MIB;
 
@@ -20,7 +20,7 @@ const HEARTBEAT_TICKS: usize = 2;
 const MESSAGE_BYTES_MAX: u64 = MIB as u64;
 const MESSAGES_IN_FLIGHT_MAX: usize = 16;
 /// A snapshot that has had no answer for this long is taken as lost.
-const SNAPSHOT_PATIENCE_TICKS: u64 = 40;
+const SNAPSHOT_PATIENCE_TICKS: Ticks = 40;
 
 /// What an entry counts for at least, so that those without records lead to a snapshot too.
 const ENTRY_BYTES_MIN: u64 = 64;
@@ -48,19 +48,21 @@ pub struct Replica {
     unsaved: Unsaved,
     being_saved: Option<Unsaved>,
     outbox: Vec<Message>,
-    /// Who has been sent a snapshot, and how many ticks ago.
-    snapshots_sent: Vec<(u64, u64)>,
+    /// The raft ids of those who have been sent a snapshot, and how long ago.
+    snapshots_sent: Vec<(u64, Ticks)>,
     /// Of the entries replayed since the last snapshot.
     replayed_bytes: u64,
 }
 
+/// What raft has handed over for the disk, and what waits until that is durable.
 #[derive(Default)]
 struct Unsaved {
     entries: Vec<Entry>,
     has_snapshot: bool,
     needs_sync: bool,
-    /// They tell of what is unsaved.
+    /// Votes and acknowledgements, which must not leave before what they promise is durable.
     messages: Vec<Message>,
+    /// The number of the last of raft's `Ready`s that this includes.
     last_ready: Option<u64>,
 }
 
@@ -373,6 +375,7 @@ fn change_of_members(records: &[Record], image: &Image) -> Option<ConfChange> {
     })
 }
 
+/// Applies the encoded records of the entry or snapshot at `index`, and gives them.
 pub fn replay(image: &mut Image, index: u64, data: &Bytes) -> Result<Vec<Record>, Unreadable> {
     let damaged =
         |cause: &dyn std::fmt::Display| Unreadable::Damaged(format!("in entry {index}, {cause}"));

@@ -18,7 +18,7 @@ use crate::metadata::{Broker, Record};
 use crate::runtime::sim::Simulation;
 use crate::runtime::{Executor, disk, time};
 use crate::types::seed::for_each_seed;
-use crate::types::{Incarnation, NodeId, ProducerId, TopicId};
+use crate::types::{Incarnation, NodeId, ProducerId, TopicId, Uuid};
 
 const STATE: &str = "/metadata/state";
 /// The first is the empty log of a node that has yet to found or find its quorum.

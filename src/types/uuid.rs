@@ -28,6 +28,11 @@ impl Uuid {
             }
         }
     }
+
+    /// Whether the two differ, and neither is [`Self::ZERO`].
+    pub fn conflicts_with(self, other: Self) -> bool {
+        self != other && self != Self::ZERO && other != Self::ZERO
+    }
 }
 
 impl fmt::Display for Uuid {
