@@ -41,7 +41,12 @@ struct Progress {
 }
 
 impl InSync {
-    pub fn new(id: PartitionId, state: &metadata::Partition, min: usize, end: Offset) -> Self {
+    pub fn new(
+        id: PartitionId,
+        state: &metadata::Partition,
+        min_replicas: usize,
+        end: Offset,
+    ) -> Self {
         let mut this = Self {
             id,
             state: metadata::Partition::default(),
@@ -50,7 +55,7 @@ impl InSync {
             followers: Vec::new(),
             proposal: None,
         };
-        this.follow(state, min);
+        this.follow(state, min_replicas);
         this
     }
 
@@ -110,7 +115,7 @@ impl InSync {
         least(self.followers.iter().map(|follower| follower.synced))
     }
 
-    /// No follower that could be elected starts before this.
+    /// No in-sync follower starts before this. One that is merely eligible may.
     pub fn common_start(&self) -> Offset {
         least(self.awaited().map(|follower| follower.start))
     }
@@ -142,7 +147,7 @@ impl InSync {
         }
     }
 
-    /// Counts one review's time against the followers that are behind.
+    /// Counts one review's time against the followers that are behind. The leader's log ends at `end`.
     pub fn tick(&mut self, end: Offset) {
         for follower in &mut self.followers {
             follower.kept_up =
@@ -198,6 +203,7 @@ impl InSync {
         self.proposal.as_ref()
     }
 
+    /// The followers that the high watermark waits for.
     fn awaited(&self) -> impl Iterator<Item = &Progress> {
         self.followers.iter().filter(|follower| {
             let proposed = self.proposal.as_ref().map_or(&[][..], |it| &it.isr);

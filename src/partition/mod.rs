@@ -30,7 +30,8 @@ use self::verification::Verifications;
 pub use self::verification::{Claim, Guard};
 use crate::config::TopicConfig;
 use crate::metadata;
-use crate::record::{BatchHeader, MarkerRecord, ValidBatch};
+use crate::metrics;
+use crate::record::{self, BatchHeader, MarkerRecord, ValidBatch};
 use crate::runtime::time;
 use crate::storage::{Decided, Log, ReadLimit, Store};
 use crate::types::{Isolation, LeaderEpoch, Offset, Timestamp, TimestampType};
@@ -43,6 +44,7 @@ pub struct Partition {
     replicas: Replicas,
     terms: Cell<Terms>,
     verifications: Rc<Verifications>,
+    /// Of a round of delayed delivery that is far behind, which is logged once an epoch.
     has_warned_of_round: Cell<bool>,
 }
 
@@ -274,7 +276,7 @@ impl Partition {
         now: Timestamp,
     ) -> Result<Appended> {
         self.replicas.check_takes_appends(true)?;
-        let batch = crate::record::note_batch(key, value, now);
+        let batch = record::note_batch(key, value, now);
         store.admit_marker(&self.log, batch.len())?;
         Ok(self.put(store, batch, now))
     }
@@ -332,7 +334,7 @@ impl Partition {
     fn put(&self, store: &Rc<Store>, batch: ValidBatch, now: Timestamp) -> Appended {
         let (header, base_offset) = (batch.header(), self.log.end_offset());
         let topic = self.log.partition().topic;
-        crate::metrics::count_append(topic, batch.len(), header.record_count() as usize);
+        metrics::count_append(topic, batch.len(), header.record_count() as usize);
         let bytes = batch.assign(base_offset, self.leader_epoch, now);
         store.append(&self.log, bytes, now);
         self.replicas.announce();

@@ -24,11 +24,12 @@ pub struct Replicas {
     subscriptions: RefCell<Vec<Rc<Subscription>>>,
     /// As the followers' streams were last woken for them.
     announced: Cell<Marks>,
-    /// Where the leader's own log was synced at the last tick, and for how many it has had more to
-    /// sync and stayed there.
-    standstill: Cell<(Offset, u32)>,
-    /// The ticks since the disk began to refuse appends.
-    refusing: Cell<Option<u32>>,
+    /// Where the leader's own log was synced at the last tick.
+    synced_at_last_tick: Cell<Offset>,
+    /// For how many ticks it has had more to sync, and stayed there.
+    ticks_without_sync: Cell<u32>,
+    /// Since the disk began to refuse appends; `None` while it takes them.
+    ticks_without_room: Cell<Option<u32>>,
     /// Appends are refused, so that the followers catch up before a handover.
     is_closing: Cell<bool>,
     /// The high watermark when the epoch ended. The log's own goes on under other leaders.
@@ -40,6 +41,7 @@ pub struct Replicas {
 pub struct Marks {
     pub start: Offset,
     pub high_watermark: Offset,
+    /// See [`InSync::seen_by_all`].
     pub seen_by_all: Offset,
 }
 
@@ -84,8 +86,9 @@ impl Replicas {
             in_sync: RefCell::new(in_sync),
             subscriptions: RefCell::default(),
             announced: Cell::default(),
-            standstill: Cell::default(),
-            refusing: Cell::new(None),
+            synced_at_last_tick: Cell::default(),
+            ticks_without_sync: Cell::new(0),
+            ticks_without_room: Cell::new(None),
             is_closing: Cell::new(false),
             last_high_watermark: Cell::new(None),
         };
@@ -138,10 +141,12 @@ impl Replicas {
         }
     }
 
+    /// Refuses further appends, ahead of a handover.
     pub fn close(&self) {
         self.is_closing.set(true);
     }
 
+    /// Ends the leader epoch. Whoever waits for what is not yet committed gets an error.
     pub fn retire(&self) {
         self.last_high_watermark.set(Some(self.high_watermark()));
         self.log.limit_commits(Offset::NONE, Offset::NONE);
@@ -195,7 +200,7 @@ impl Replicas {
             .ok_or(PartitionError::ReplicasLost)
     }
 
-    /// Waits until no change of leader can bring back the records before `start`.
+    /// Waits until every in-sync follower has deleted the records before `start`.
     pub(super) async fn started_at(&self, start: Offset) -> Result<()> {
         self.announce();
         (self.until(|| self.in_sync.borrow().common_start() >= start)).await
@@ -239,11 +244,12 @@ impl Replicas {
     /// See [`InSync::tick`]. The marks travel with batches; this sends those that found none.
     pub fn tick(&self) {
         self.in_sync.borrow_mut().tick(self.log.end_offset());
-        let (synced, (before, ticks)) = (self.log.durable_offset(), self.standstill.get());
+        let synced = self.log.durable_offset();
+        let before = self.synced_at_last_tick.replace(synced);
         let is_stuck = synced == before && synced < self.log.end_offset();
-        self.standstill
-            .set((synced, if is_stuck { ticks + 1 } else { 0 }));
-        self.refusing
+        self.ticks_without_sync
+            .update(|ticks| if is_stuck { ticks + 1 } else { 0 });
+        self.ticks_without_room
             .update(|ticks| ticks.map(|ticks| ticks.saturating_add(1)));
         if self.announced.replace(self.marks()) != self.marks() {
             self.announce();
@@ -252,16 +258,16 @@ impl Replicas {
 
     /// For how many ticks the leader's own disk has synced nothing of what waits for it.
     pub fn own_lag(&self) -> u32 {
-        self.standstill.get().1
+        self.ticks_without_sync.get()
     }
 
     pub(super) fn note_admission(&self, has_room: bool) {
-        (self.refusing).update(|ticks| ticks.or(Some(0)).filter(|_| !has_room));
+        (self.ticks_without_room).update(|ticks| ticks.or(Some(0)).filter(|_| !has_room));
     }
 
     /// For how many ticks the leader has had no room for appends.
     pub fn time_without_room(&self) -> u32 {
-        self.refusing.get().unwrap_or(0)
+        self.ticks_without_room.get().unwrap_or(0)
     }
 
     /// See [`InSync::review`].

@@ -22,8 +22,8 @@ pub struct Follower {
     policy: Cell<Policy>,
     /// In the stream that is open now.
     pub(super) slot: Cell<Option<u32>>,
-    /// Where the leader's log starts.
-    wanted_start: Cell<Offset>,
+    /// As the leader last gave it.
+    leaders_start: Cell<Offset>,
     pub(super) is_trimming: Cell<bool>,
     /// Nothing in its log can be relied on, so it begins anew.
     is_unsound: Cell<bool>,
@@ -53,7 +53,7 @@ impl Follower {
             log: RefCell::new(log),
             policy: Cell::new(policy),
             slot: Cell::new(None),
-            wanted_start: Cell::new(Offset(0)),
+            leaders_start: Cell::new(Offset(0)),
             is_trimming: Cell::new(false),
             is_retired: Cell::new(false),
             is_being_mended: Cell::new(false),
@@ -134,12 +134,12 @@ impl Follower {
         let limit = update.high_watermark.min(log.end_offset());
         log.limit_commits(limit, update.seen_by_all);
         log.forget_markers_before(log.high_watermark());
-        self.wanted_start.set(update.start);
+        self.leaders_start.set(update.start);
         Ok(())
     }
 
     pub(super) fn leaders_start(&self) -> Offset {
-        self.wanted_start.get()
+        self.leaders_start.get()
     }
 
     pub(super) fn needs_trim(&self) -> bool {
@@ -168,7 +168,7 @@ impl Follower {
         let result = mended.map(|log| {
             log.set_policy(self.policy.get());
             self.log.replace(log);
-            self.wanted_start.set(Offset(0));
+            self.leaders_start.set(Offset(0));
             self.is_unsound.set(false);
         });
         self.is_being_mended.set(false);
@@ -200,6 +200,6 @@ impl Follower {
     }
 
     fn trim_offset(&self) -> Offset {
-        self.wanted_start.get().min(self.log.borrow().end_offset())
+        self.leaders_start.get().min(self.log.borrow().end_offset())
     }
 }

@@ -63,6 +63,7 @@ message! {
         slot: u32,
         start: Offset,
         high_watermark: Offset,
+        /// No follower, in sync or not, lacks a record before this.
         seen_by_all: Offset,
         /// Only before this may the leader's offsets have gaps.
         gaps_before: Offset,

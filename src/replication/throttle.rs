@@ -13,6 +13,7 @@ use crate::types::NodeId;
 /// A read takes at most this much of a rate, and no more is saved up.
 const BURST: Duration = Duration::from_millis(200);
 
+/// The shards share it under a lock, which only reads for throttled followers take.
 #[derive(Default)]
 pub struct Throttle(Mutex<BTreeMap<Account, Bucket>>);
 
@@ -28,7 +29,7 @@ struct Bucket {
     filled_at: Instant,
 }
 
-/// Leave to read this much, or one batch if that is larger.
+/// Permission to read this much, or one batch if that is larger.
 pub struct Grant {
     pub bytes: usize,
     accounts: Vec<Account>,
@@ -72,6 +73,7 @@ impl Throttle {
         Some(Grant { bytes, accounts })
     }
 
+    /// Corrects the price of `grant` to what was sent.
     pub fn settle(&self, grant: Grant, sent_bytes: usize) {
         let mut buckets = self.0.lock().expect("a panic ends the process");
         charge(

@@ -49,8 +49,8 @@ pub struct Upstreams {
 struct Upstream {
     source: Source,
     disk_turns: Turns,
-    member_count: Cell<usize>,
-    /// Each member is in one of these three, or is being mended. The first two may hold former ones.
+    follower_count: Cell<usize>,
+    /// Each follower is in one of these three, or is being mended. The first two may hold former ones.
     ready: RefCell<Vec<Rc<Follower>>>,
     refused: RefCell<Vec<Rc<Follower>>>,
     slots: RefCell<BTreeMap<u32, Rc<Follower>>>,
@@ -89,7 +89,7 @@ impl Upstreams {
             runtime::spawn(upstream.clone().run(request, self.dialer.clone()));
             upstream
         });
-        upstream.member_count.update(|count| count + 1);
+        upstream.follower_count.update(|count| count + 1);
         upstream.retry_delay.set(RETRY_DELAY_MIN);
         upstream.offer(follower.clone());
     }
@@ -100,8 +100,8 @@ impl Upstreams {
         let mut open = self.open.borrow_mut();
         let upstream = open.get(source).expect("the follower was added").clone();
         upstream.drop_slot(follower);
-        upstream.member_count.update(|count| count - 1);
-        if upstream.member_count.get() == 0 {
+        upstream.follower_count.update(|count| count - 1);
+        if upstream.follower_count.get() == 0 {
             open.remove(source);
         }
         upstream.changed.notify();
@@ -113,7 +113,7 @@ impl Upstream {
         Self {
             source,
             disk_turns,
-            member_count: Cell::new(0),
+            follower_count: Cell::new(0),
             ready: RefCell::default(),
             refused: RefCell::default(),
             slots: RefCell::default(),
@@ -144,7 +144,7 @@ impl Upstream {
 
     async fn run(self: Rc<Self>, request: StreamRequest, dialer: Dialer) {
         let mut has_told = false;
-        while self.member_count.get() > 0 {
+        while self.follower_count.get() > 0 {
             let began = time::now();
             let Err(error) = self.converse(request, &dialer).await;
             // Once for each outage.
@@ -152,7 +152,7 @@ impl Upstream {
             let followers = self.slots.take().into_values();
             (self.ready.borrow_mut()).extend(followers.inspect(|it| it.slot.set(None)));
             drop((self.receipts.take(), self.outgoing.take()));
-            if self.member_count.get() > 0 && !std::mem::replace(&mut has_told, true) {
+            if self.follower_count.get() > 0 && !std::mem::replace(&mut has_told, true) {
                 let Source {
                     leader, address, ..
                 } = &self.source;
@@ -182,7 +182,7 @@ impl Upstream {
         let stream = dialer.stream(address, CONNECT_PATIENCE, &TERMS).await?;
         let channel = Channel::open_after(&opening, stream, &TERMS).await?;
         let unneeded = async {
-            self.changed.until(|| self.member_count.get() == 0).await;
+            self.changed.until(|| self.follower_count.get() == 0).await;
             Err(ErrorKind::ConnectionAborted.into())
         };
         let talk = or(self.receive(&channel), self.send(&channel));
@@ -226,7 +226,7 @@ impl Upstream {
                 follower.slot.set(Some(slot));
                 self.slots.borrow_mut().insert(slot, follower);
             }
-            self.file(receipt);
+            self.queue_receipt(receipt);
             channel.send(&message).await?;
         }
     }
@@ -263,7 +263,7 @@ impl Upstream {
                 }
                 runtime::yield_if_needed().await;
             }
-            self.file(receipt);
+            self.queue_receipt(receipt);
             for (slot, ending) in ended {
                 if let Some(follower) = self.slots.borrow_mut().remove(&slot) {
                     follower.slot.set(None);
@@ -276,13 +276,14 @@ impl Upstream {
         }
     }
 
-    fn file(&self, receipt: Receipt) {
+    fn queue_receipt(&self, receipt: Receipt) {
         if !receipt.ends.is_empty() || receipt.bytes > 0 {
             self.receipts.borrow_mut().push_back(receipt);
             self.changed.notify();
         }
     }
 
+    /// Reports each receipt to the leader, in order, and never before its logs are durable.
     async fn acknowledge(&self) -> io::Result<Infallible> {
         loop {
             self.changed
@@ -322,7 +323,7 @@ impl Upstream {
         if let (Ok(()), Some(slot)) = (trimmed, follower.slot.get()) {
             let log = follower.log();
             let ends = vec![(slot, log.clone(), log.end_offset())];
-            self.file(Receipt { ends, bytes: 0 });
+            self.queue_receipt(Receipt { ends, bytes: 0 });
         }
     }
 }
