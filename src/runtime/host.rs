@@ -12,6 +12,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::disk::BLOCK_BYTES;
+use crate::types::MIB;
 
 /// The cores of the affinity mask, which need not start at 0.
 pub fn allowed_cpus() -> io::Result<Vec<usize>> {
@@ -67,14 +68,15 @@ fn cgroup_memory_limit_files(membership: &str) -> Vec<PathBuf> {
 /// little of several, which would double what an empty broker holds.
 #[allow(unsafe_code)]
 pub fn begin_with_small_pages() {
+    const SPAN_BYTES: usize = 32 * MIB;
     let probe = Box::new(0_u8);
     let page = (&raw const *probe).map_addr(|it| it - it % rustix::param::page_size());
     // SAFETY: this advice changes no contents, whatever is mapped there.
-    unsafe { libc::madvise(page.cast_mut().cast(), 32 << 20, libc::MADV_NOHUGEPAGE) };
+    unsafe { libc::madvise(page.cast_mut().cast(), SPAN_BYTES, libc::MADV_NOHUGEPAGE) };
 }
 
 /// Makes the allocator keep freed memory for about a minute, not four seconds. Tails fill and
-/// empty in waves, and giving their pages back between two waves cost up to half of a shard's time.
+/// empty in waves, and giving their pages back between two waves costs up to half of a shard's time.
 #[allow(unsafe_code)]
 pub fn keep_freed_memory() {
     const PURGE_DELAY_MS: std::ffi::c_long = 15_000;

@@ -122,7 +122,7 @@ impl Acceptor {
 pub struct Socket {
     stream: PollableFd<TcpStream>,
     /// The last read emptied the socket, so trying again without waiting would be a wasted call.
-    drained: Cell<bool>,
+    is_drained: Cell<bool>,
     last_transfer: Cell<Instant>,
     is_handed_over: Cell<bool>,
     tls: RefCell<Option<Box<Session>>>,
@@ -159,7 +159,7 @@ impl Socket {
         SockRef::from(&stream).set_keepalive(true)?;
         Ok(Self {
             stream: PollableFd::new(stream)?,
-            drained: Cell::new(true),
+            is_drained: Cell::new(true),
             last_transfer: Cell::new(Instant::now()),
             is_handed_over: Cell::new(false),
             tls: RefCell::default(),
@@ -226,9 +226,9 @@ impl Socket {
             // Decrypting can be slower than the peer sends, and then no read ever waits.
             super::yield_if_needed().await;
         }
-        if self.drained.get() && !self.has_news() {
+        if self.is_drained.get() && !self.has_news() {
             self.stream.readable().await?;
-            self.drained.set(false);
+            self.is_drained.set(false);
         }
         Ok(())
     }
@@ -349,7 +349,7 @@ impl Socket {
             result => result?,
         };
         metrics::add(Counter::ReceivedBytes, count);
-        self.drained.set(count < limit);
+        self.is_drained.set(count < limit);
         self.last_transfer.set(Instant::now());
         Ok(count)
     }

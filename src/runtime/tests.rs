@@ -92,7 +92,7 @@ fn a_power_cut_keeps_what_was_synced_and_loses_or_tears_the_rest() {
     );
 }
 
-/// With glommio's preemption timer in use, an executor that lost its core at the wrong moment went
+/// With glommio's preemption timer in use, an executor that loses its core at the wrong moment goes
 /// to sleep with a job waiting.
 #[test]
 fn executors_that_fight_for_a_core_miss_no_wake_up() {

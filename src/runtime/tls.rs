@@ -52,8 +52,11 @@ pub struct Outbox {
 
 pub struct Session {
     side: Side,
+    /// Received records that are incomplete, or that wait for the handshake.
     held: Vec<u8>,
+    /// Plaintext beyond what the reader asked for.
     opened: BytesMut,
+    /// Records that have yet to reach the socket.
     unsent: BytesMut,
     /// The plaintext in `unsent`, which its writer has not yet been told is written.
     unreported_bytes: usize,
@@ -77,7 +80,7 @@ macro_rules! either {
 }
 
 enum Step {
-    Made,
+    Advanced,
     NeedsRecords,
     Closed,
 }
@@ -349,7 +352,7 @@ impl Session {
             });
             records = &mut records[used_bytes..];
             match step {
-                Ok(Step::Made) => {}
+                Ok(Step::Advanced) => {}
                 Ok(Step::Closed) => self.is_closed_by_peer = true,
                 Ok(Step::NeedsRecords) => break,
                 Err(_) if self.failure.is_some() => break,
@@ -389,7 +392,7 @@ fn act<Data>(
             ConnectionState::PeerClosed => return Ok(Step::Closed),
             _ => return Ok(Step::NeedsRecords),
         }
-        Ok(Step::Made)
+        Ok(Step::Advanced)
     });
     (used_bytes, step)
 }

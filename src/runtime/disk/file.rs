@@ -108,7 +108,7 @@ impl File {
     /// Makes durable the file's length and every write that had completed before this call.
     #[track_caller]
     pub fn sync(&self) -> impl Future<Output = Result<()>> {
-        let _site = SyncSite::here(false);
+        let _site = SyncSite::for_file();
         async move {
             let began = time::now();
             let synced = match &self.handle {
@@ -137,7 +137,7 @@ impl WriteThrough {
         position: u64,
         blocks: &Blocks,
     ) -> impl Future<Output = Result<()>> {
-        let _site = SyncSite::here(false);
+        let _site = SyncSite::for_file();
         async move {
             let began = time::now();
             self.0.write(position, blocks).await?;

@@ -38,7 +38,8 @@ impl DiskError {
         self.source.kind() == io::ErrorKind::NotFound
     }
 
-    /// A failed sync never counts, since it must not be tried again.
+    /// A failed sync never counts, since it must not be tried again. One within [`write_synced`] or
+    /// [`WriteThrough`] is reported as its write, so whoever goes on must write those bytes anew.
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self.source.kind(), StorageFull | QuotaExceeded) && self.action != "sync"
@@ -77,9 +78,19 @@ pub struct SyncSite {
 
 impl SyncSite {
     #[track_caller]
-    fn here(of_folder: bool) -> Self {
-        let caller = Location::caller();
-        Self { caller, of_folder }
+    fn for_file() -> Self {
+        Self {
+            caller: Location::caller(),
+            of_folder: false,
+        }
+    }
+
+    #[track_caller]
+    fn for_folder() -> Self {
+        Self {
+            caller: Location::caller(),
+            of_folder: true,
+        }
     }
 }
 
@@ -217,14 +228,14 @@ pub async fn write_unsynced(path: &Path, position: u64, bytes: Bytes) -> Result<
 /// Makes the names in a folder durable.
 #[track_caller]
 pub fn sync_folder(path: &Path) -> impl Future<Output = Result<()>> {
-    sync_folder_at(path, SyncSite::here(true))
+    sync_folder_at(path, SyncSite::for_folder())
 }
 
 /// Makes everything durable on the file system of `path`. This stalls other writers, and so is not
 /// for use while serving.
 #[track_caller]
 pub fn sync_file_system(path: &Path) -> impl Future<Output = Result<()>> {
-    let site = SyncSite::here(true);
+    let site = SyncSite::for_folder();
     async move { perform!("sync", sync_file_system(path) at site) }
 }
 
@@ -232,14 +243,14 @@ pub fn sync_file_system(path: &Path) -> impl Future<Output = Result<()>> {
 /// created; its name is durable only once the folder is synced.
 #[track_caller]
 pub fn write_synced(path: &Path, position: u64, bytes: Bytes) -> impl Future<Output = Result<()>> {
-    write_synced_at(path, position, bytes, SyncSite::here(false))
+    write_synced_at(path, position, bytes, SyncSite::for_file())
 }
 
 /// Replaces a file durably. A crash leaves the old contents or the new, and perhaps a file named
 /// `<path>.tmp`, which the next replacement reuses.
 #[track_caller]
 pub fn replace_file(path: &Path, bytes: Bytes) -> impl Future<Output = Result<()>> {
-    let (file_site, folder_site) = (SyncSite::here(false), SyncSite::here(true));
+    let (file_site, folder_site) = (SyncSite::for_file(), SyncSite::for_folder());
     async move {
         let temporary = path.with_added_extension("tmp");
         write_synced_at(&temporary, 0, bytes, file_site).await?;

@@ -10,6 +10,9 @@ use bytes::Bytes;
 use super::{Capacity, Entry, ReadAt};
 use crate::types::Timestamp;
 
+/// Stands in for the size of a file system, such as ramfs, that has none and reports zeros.
+const UNLIMITED_BYTES: u64 = 1 << 50;
+
 pub fn create_folder(path: &Path) -> io::Result<()> {
     match fs::create_dir(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
@@ -124,10 +127,9 @@ pub fn allocate(path: &Path, bytes: u64) -> io::Result<()> {
 
 pub fn capacity(path: &Path) -> io::Result<Capacity> {
     let status = rustix::fs::statvfs(path)?;
-    // Some file systems, such as ramfs, have no size, and report zeros.
     let bytes = |blocks: u64| {
         if status.f_blocks == 0 {
-            1 << 50
+            UNLIMITED_BYTES
         } else {
             blocks * status.f_frsize
         }

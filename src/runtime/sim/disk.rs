@@ -189,12 +189,8 @@ impl SimulatedDisk {
         count: u64,
         is_before: impl Fn(&[u8; N]) -> bool,
     ) -> io::Result<Option<[u8; N]>> {
-        let bytes = self.read_file(path).await?;
-        let read_at = |entry: &mut [u8; N], position: u64| {
-            let rest = bytes.get(position as usize..).unwrap_or_default();
-            *entry = *rest.first_chunk().ok_or(ErrorKind::UnexpectedEof)?;
-            Ok(())
-        };
+        let file = self.read_file(path).await?;
+        let read_at = |entry: &mut [u8; N], position| read_exact_at(&file, entry, position);
         Ok(bisect(count, read_at, is_before)?.1)
     }
 
@@ -206,12 +202,7 @@ impl SimulatedDisk {
         count_max: usize,
     ) -> io::Result<Vec<[u8; N]>> {
         let file = self.read_file(path).await?;
-        let read_at = |bytes: &mut [u8], position: u64| {
-            io::Read::read_exact(
-                &mut file.get(position as usize..).unwrap_or_default(),
-                bytes,
-            )
-        };
+        let read_at = |bytes: &mut [u8], position| read_exact_at(&file, bytes, position);
         entries_after(count, read_at, is_before, count_max)
     }
 
@@ -221,10 +212,7 @@ impl SimulatedDisk {
         work: impl FnOnce(crate::runtime::disk::ReadAt<'_>) -> T,
     ) -> io::Result<T> {
         let file = self.read_file(path).await?;
-        Ok(work(&mut |bytes, position| {
-            let mut rest = file.get(position as usize..).unwrap_or_default();
-            io::Read::read_exact(&mut rest, bytes)
-        }))
+        Ok(work(&mut |bytes, at| read_exact_at(&file, bytes, at)))
     }
 
     pub(in crate::runtime) async fn sync_folder(
@@ -476,6 +464,11 @@ impl SimulatedDisk {
         });
         Ok(())
     }
+}
+
+fn read_exact_at(file: &[u8], bytes: &mut [u8], position: u64) -> io::Result<()> {
+    let mut rest = file.get(position as usize..).unwrap_or_default();
+    io::Read::read_exact(&mut rest, bytes)
 }
 
 fn name_of(path: &Path) -> String {
