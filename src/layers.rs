@@ -1,4 +1,5 @@
-//! Holds the modules to their order, which `docs/architecture.md` explains.
+//! Rules for all modules, tested on their text: above all their order, which
+//! `docs/architecture.md` explains.
 
 use std::path::{Path, PathBuf};
 
@@ -93,6 +94,25 @@ fn only_the_runtime_names_glommio_or_is_unsafe() {
             assert!(
                 !source.contains("glommio::") && !source.contains("unsafe_code"),
                 "{path:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_module_that_logs_has_a_level_that_can_be_changed() {
+    // These log only while the process starts, or as it ends.
+    let exempt = ["cli", "runtime"];
+    let levels = ["error", "warn", "info", "debug", "trace"];
+    let macros = levels.map(|level| format!("tracing::{level}!"));
+    for module in ORDER.iter().filter(|module| !exempt.contains(module)) {
+        let logger = format!("corelane::{module}");
+        let is_listed = crate::metrics::loggers::MODULES.contains(&logger.as_str());
+        for (path, source) in sources_of(module) {
+            let logs = macros.iter().any(|name| source.contains(name));
+            assert!(
+                is_listed || !logs,
+                "{path:?} logs, and {logger} is not listed"
             );
         }
     }

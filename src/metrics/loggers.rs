@@ -13,18 +13,21 @@ use tracing_subscriber::{Layer, Registry, reload};
 /// Gives its level to every logger that has none of its own.
 pub const ROOT: &str = "root";
 
-/// The modules that log.
+/// The loggers whose levels can be changed while the broker runs.
 pub const MODULES: &[&str] = &[
     "corelane::audit",
     "corelane::broker",
     "corelane::coordinator",
+    "corelane::delay",
     "corelane::http",
     "corelane::kafka",
     "corelane::partition",
     "corelane::quorum",
     "corelane::replication",
+    "corelane::security",
     "corelane::server",
     "corelane::storage",
+    "corelane::view",
 ];
 
 /// At their finer levels, these and `ureq_proto` log what they send and receive: passwords and tokens.
