@@ -4,8 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole, cost};
+use super::{Access, Call, Handler, Reply, Whole, cost, error};
 use crate::config::ACLS_PER_REQUEST_MAX;
 use crate::controller::{Command, CreateAcls, DeleteAcls, Refusal};
 use crate::metadata::{Acl, AclFilter, Operation};
@@ -135,7 +134,7 @@ fn described(outcome: Result<Vec<DescribeAclsResource>, Refusal>) -> DescribeAcl
 
 fn created(outcomes: Vec<Result<bool, Refusal>>) -> CreateAclsResponse {
     let result = |outcome: Result<bool, Refusal>| {
-        let (error_code, error_message) = fields(outcome.map(drop));
+        let (error_code, error_message) = error::fields(outcome);
         AclCreationResult {
             error_code,
             error_message,
@@ -161,7 +160,7 @@ fn deleted(outcomes: Vec<Result<Vec<Arc<Acl>>, Refusal>>) -> DeleteAclsResponse 
     };
     let result = |outcome: Result<Vec<Arc<Acl>>, Refusal>| {
         let matching_acls = outcome.iter().flatten().map(describe).collect();
-        let (error_code, error_message) = fields(outcome.map(drop));
+        let (error_code, error_message) = error::fields(outcome);
         DeleteAclsFilterResult {
             error_code,
             error_message,

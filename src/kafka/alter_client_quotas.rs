@@ -1,7 +1,6 @@
 //! AlterClientQuotas: answered once the quotas are durable and in effect on every shard.
 
-use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::controller::{self, AlterQuotas, QuotaChange, Refusal};
 use crate::metadata::{Operation, QuotaEntity, QuotaName};
 use crate::protocol::{
@@ -25,7 +24,7 @@ impl Handler for AlterClientQuotasRequest {
         access
             .cluster(Operation::AlterConfigs)
             .map_err(|forbidden| {
-                let refusals = std::iter::repeat(Err(Refusal::new(forbidden.into(), forbidden)));
+                let refusals = std::iter::repeat(Err(Refusal::from(forbidden)));
                 response(std::mem::take(&mut self.entries), refusals)
             })
     }
@@ -53,7 +52,7 @@ fn response(
     outcomes: impl IntoIterator<Item = Result<(), Refusal>>,
 ) -> AlterClientQuotasResponse {
     let answer = |(entry, outcome): (QuotaAlteration, _)| {
-        let (error_code, error_message) = fields(outcome);
+        let (error_code, error_message) = error::fields(outcome);
         AlteredQuotas {
             error_code,
             error_message,

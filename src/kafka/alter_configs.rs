@@ -2,13 +2,13 @@
 //! on every shard. The first deletes the settings that it does not name.
 
 use super::config_resource::{self, Named};
-use super::{Access, Call, Handler, Reply, Sifted, Whole, certificates, loggers};
+use super::{Access, Call, Handler, Reply, Sifted, Whole, certificates, error, loggers};
 use crate::config::{LiveConfig, Overrides, TopicConfig};
 use crate::controller::{self, AlterSettings, Edit, NewSettings, Refusal, Resource};
 use crate::metadata::{Operation, Scope};
 use crate::protocol::{
     AlterConfigsRequest, AlterConfigsResource, AlterConfigsResponse, AlterConfigsResult,
-    AlterableConfig, ErrorCode, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
+    AlterableConfig, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
     ReplacedResource, ReplacingConfig,
 };
 
@@ -154,8 +154,7 @@ async fn alter(
         };
         for (resource, prepared) in resources.iter().zip(prepared) {
             let outcome = prepared.and_then(|new| new.map_or(Ok(()), &mut finish));
-            let (error_code, error_message) =
-                (outcome.err()).map_or((ErrorCode::NONE, None), Refusal::into_fields);
+            let (error_code, error_message) = error::fields(outcome);
             responses.push(AlterConfigsResult {
                 error_code,
                 error_message,

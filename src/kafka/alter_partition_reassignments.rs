@@ -1,7 +1,7 @@
 //! AlterPartitionReassignments: answered once the moves have begun, not once they are over.
 
-use super::by_partition::{fields, id_of};
-use super::{Access, Call, Handler, Reply, Whole};
+use super::by_partition::id_of;
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::controller::{Reassign, Refusal};
 use crate::metadata::Operation;
 use crate::protocol::{
@@ -73,7 +73,7 @@ fn report(
                 tracing::info!("{name}-{partition_index} is assigned to the brokers {ids:?}");
             }
         }
-        let (error_code, error_message) = fields(outcome);
+        let (error_code, error_message) = error::fields(outcome);
         ReassignablePartitionResponse {
             partition_index,
             error_code,

@@ -3,8 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::config::{Mechanism, ScramHash};
 use crate::controller::{AlterUsers, Refusal, UserChange};
 use crate::metadata::Operation;
@@ -89,7 +88,7 @@ async fn carry_out(plan: Plan, call: Call<'_>) -> Vec<AlteredUser> {
 }
 
 fn altered(user: String, outcome: Result<(), Refusal>) -> AlteredUser {
-    let (error_code, error_message) = fields(outcome);
+    let (error_code, error_message) = error::fields(outcome);
     AlteredUser {
         user,
         error_code,

@@ -8,6 +8,8 @@ use crate::protocol::{
 };
 use crate::types::NodeId;
 
+const FIRST_WITH_SOFTWARE: i16 = 3;
+
 /// Each has one level, which cannot be changed. Clients choose their protocols by them.
 pub const FIXED_FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
@@ -75,7 +77,9 @@ fn check(request: &ApiVersionsRequest, call: Call<'_>) -> ErrorCode {
         &request.client_software_name,
         &request.client_software_version,
     ];
-    if call.version >= 3 && !software.into_iter().all(|text| is_software_word(text)) {
+    if call.version >= FIRST_WITH_SOFTWARE
+        && !software.into_iter().all(|text| is_software_word(text))
+    {
         return ErrorCode::INVALID_REQUEST;
     }
     let node = &call.broker.node;

@@ -76,7 +76,8 @@ pub(super) async fn until_crowded_out(call: Call<'_>) {
     }
 }
 
-/// Those of groups also wait for each other, so none may wait for another's memory.
+/// Their bytes are passed on, and not expanded. The members of a group also wait for each other's
+/// requests, so one that waited for the memory that another holds would never get it.
 fn is_mostly_payload(key: ApiKey) -> bool {
     matches!(
         key,

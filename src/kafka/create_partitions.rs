@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::error;
-use super::{Access, Call, Handler, Reply, Sifted};
-use crate::controller::{CreatePartitions, NewPartitions, Refusal};
+use super::{Access, Call, Handler, Reply, Sifted, error};
+use crate::controller::{CreatePartitions, NewPartitions};
 use crate::metadata::Operation;
 use crate::protocol::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsResult,
-    CreatePartitionsTopic, ErrorCode,
+    CreatePartitionsTopic,
 };
 use crate::security::Resource;
 
@@ -47,8 +46,7 @@ impl Handler for CreatePartitionsRequest {
             {
                 tracing::info!("topic {name} now has {} partitions", topic.partitions.len());
             }
-            let (error_code, error_message) =
-                (outcome.err()).map_or((ErrorCode::NONE, None), Refusal::into_fields);
+            let (error_code, error_message) = error::fields(outcome);
             CreatePartitionsResult {
                 name: name.clone(),
                 error_code,

@@ -1,5 +1,6 @@
 //! CreateTopics: answered once the topics are durable and visible on every shard.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Access, Call, Handler, Reply, Sifted, Whole, error};
@@ -17,7 +18,7 @@ impl Handler for CreateTopicsRequest {
 
     fn authorize(&mut self, access: Access<'_>) -> Result<Self::Permit, Self::Response> {
         Ok(access.sift(&mut self.topics, |topic| {
-            require(topic, access).map_err(|it| failed(&topic.name, it.code, &it))
+            require(topic, access).map_err(|refusal| failed(&topic.name, refusal))
         }))
     }
 
@@ -38,20 +39,14 @@ impl Handler for CreateTopicsRequest {
             call.access()
                 .allows(Operation::DescribeConfigs, Resource::topic(name))
         };
-        let mut seen = std::collections::HashSet::new();
-        let names = names
-            .iter()
-            .enumerate()
-            .filter(|(_, name)| seen.insert(*name));
-        let topics =
-            names.map(
-                |(index, name)| match results.as_ref().map(|results| &results[index]) {
-                    Ok(Ok(topic)) if !may_see_settings(name) => created_unseen(topic),
-                    Ok(Ok(topic)) => created(topic, source_of(topic), &config),
-                    Ok(Err(error)) => failed(name, error.code, error),
-                    Err(error) => failed(name, error::code_of_command(*error), error),
-                },
-            );
+        let mut seen = BTreeSet::new();
+        let outcomes = names.iter().zip(error::outcomes(&results));
+        let outcomes = outcomes.filter(|&(name, _)| seen.insert(name));
+        let topics = outcomes.map(|(name, outcome)| match outcome {
+            Ok(topic) if !may_see_settings(name) => created_unseen(topic),
+            Ok(topic) => created(topic, source_of(topic), &config),
+            Err(refusal) => failed(name, refusal),
+        });
         call.answer::<Self>(&CreateTopicsResponse {
             topics: topics.chain(refusals).collect(),
             ..Default::default()
@@ -75,7 +70,7 @@ fn new_topic(topic: CreatableTopic) -> NewTopic {
         assignments: topic
             .assignments
             .into_iter()
-            .map(|a| (a.partition_index, a.broker_ids))
+            .map(|it| (it.partition_index, it.broker_ids))
             .collect(),
         configs: topic
             .configs
@@ -111,6 +106,7 @@ fn created(
     }
 }
 
+/// For a caller who may not describe the new topic's settings.
 fn created_unseen(topic: &Topic) -> CreatableTopicResult {
     CreatableTopicResult {
         name: topic.name.to_string(),
@@ -121,11 +117,12 @@ fn created_unseen(topic: &Topic) -> CreatableTopicResult {
     }
 }
 
-fn failed(name: &str, error_code: ErrorCode, cause: &impl ToString) -> CreatableTopicResult {
+fn failed(name: &str, refusal: Refusal) -> CreatableTopicResult {
+    let (error_code, error_message) = refusal.into_fields();
     CreatableTopicResult {
         name: name.into(),
         error_code,
-        error_message: Some(cause.to_string()),
+        error_message,
         ..Default::default()
     }
 }

@@ -49,13 +49,10 @@ impl Handler for DeleteTopicsRequest {
             }
         };
         let mut seen = BTreeSet::new();
-        for (index, asked) in wanted
-            .iter()
-            .enumerate()
-            .filter(|(_, asked)| seen.insert(*asked))
-        {
-            responses.push(match results.as_ref().map(|results| &results[index]) {
-                Ok(Ok(topic)) => {
+        let outcomes = wanted.iter().zip(error::outcomes(&results));
+        for (asked, outcome) in outcomes.filter(|&(asked, _)| seen.insert(asked)) {
+            responses.push(match outcome {
+                Ok(topic) => {
                     tracing::info!("deleted topic {}", topic.name);
                     DeletableTopicResult {
                         name: Some(topic.name.to_string()),
@@ -63,14 +60,13 @@ impl Handler for DeleteTopicsRequest {
                         ..Default::default()
                     }
                 }
-                Ok(Err(error))
-                    if error.code == ErrorCode::TOPIC_DELETION_DISABLED
+                Err(refusal)
+                    if refusal.code == ErrorCode::TOPIC_DELETION_DISABLED
                         && call.version < FIRST_WITH_DELETION_DISABLED =>
                 {
-                    failed(asked, ErrorCode::INVALID_REQUEST, error)
+                    failed(asked, ErrorCode::INVALID_REQUEST, &refusal)
                 }
-                Ok(Err(error)) => failed(asked, error.code, error),
-                Err(error) => failed(asked, error::code_of_command(*error), error),
+                Err(refusal) => failed(asked, refusal.code, &refusal),
             });
         }
         call.answer::<Self>(&DeleteTopicsResponse {

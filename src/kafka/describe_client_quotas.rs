@@ -13,8 +13,7 @@ impl Handler for DescribeClientQuotasRequest {
     type Permit = Whole;
 
     fn authorize(&mut self, access: Access<'_>) -> Result<Whole, Self::Response> {
-        (access.cluster(Operation::DescribeConfigs))
-            .map_err(|it| refused(Refusal::new(it.into(), it)))
+        (access.cluster(Operation::DescribeConfigs)).map_err(|it| refused(it.into()))
     }
 
     async fn serve(self, _: Whole, call: Call<'_>) -> Reply {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::metadata::{self};
-use super::{Access, Call, Each, Handler, Reply};
+use super::{Access, Call, Each, Handler, Reply, metadata};
 use crate::metadata::{Image, Operation, ResourceType, Topic};
 use crate::protocol::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, DescribedPartition,

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole, cost};
+use super::{Access, Call, Handler, Reply, Whole, cost, error};
 use crate::controller::Refusal;
 use crate::metadata::{Operation, User};
 use crate::protocol::{
@@ -62,7 +61,7 @@ fn described(name: String, user: Result<&User, Refusal>) -> DescribedUser {
         mechanism: hash as i8,
         iterations: credential.iterations as i32,
     }));
-    let (error_code, error_message) = fields(user.map(drop));
+    let (error_code, error_message) = error::fields(user);
     DescribedUser {
         user: name,
         error_code,

@@ -1,7 +1,7 @@
 //! ElectLeaders: preferred or unclean elections, for the partitions named or for all that need one.
 
-use super::by_partition::{fields, id_of};
-use super::{Access, Call, Handler, Reply, Whole};
+use super::by_partition::id_of;
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::controller::{ElectLeaders, Refusal};
 use crate::metadata::{Image, Operation};
 use crate::protocol::{
@@ -64,7 +64,7 @@ impl Handler for ElectLeadersRequest {
                         "{topic}-{partition_id} was given a leader that may lack records"
                     );
                 }
-                let (error_code, error_message) = fields(outcome);
+                let (error_code, error_message) = error::fields(outcome);
                 if !is_for_all || error_code != ErrorCode::ELECTION_NOT_NEEDED {
                     partition_result.push(PartitionElection {
                         partition_id,

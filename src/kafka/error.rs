@@ -140,7 +140,7 @@ pub fn code_of_transaction(refusal: &TransactionRefusal, knows_fenced: bool) -> 
     }
 }
 
-pub fn code_of_command(error: CommandError) -> ErrorCode {
+fn code_of_command(error: CommandError) -> ErrorCode {
     match error {
         CommandError::DiskFull => ErrorCode::KAFKA_STORAGE_ERROR,
         CommandError::Stopped => ErrorCode::NOT_CONTROLLER,
@@ -153,6 +153,11 @@ impl From<CommandError> for Refusal {
     fn from(error: CommandError) -> Self {
         Self::new(code_of_command(error), error)
     }
+}
+
+/// A result's `error_code` and `error_message`.
+pub fn fields<T>(outcome: Result<T, Refusal>) -> (ErrorCode, Option<String>) {
+    (outcome.err()).map_or((ErrorCode::NONE, None), Refusal::into_fields)
 }
 
 /// What became of each topic of a command. If the whole command failed, that repeats without end.

@@ -19,8 +19,7 @@ use crate::protocol::{
 use crate::runtime::sync::Share;
 use crate::security::Forbidden;
 use crate::storage;
-use crate::types::TopicName;
-use crate::types::{Isolation, LeaderEpoch, NodeId, Offset, TopicId};
+use crate::types::{Isolation, LeaderEpoch, NodeId, Offset, TopicId, TopicName};
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;

@@ -140,7 +140,7 @@ impl FetchSession {
         if self.slot.is_some() {
             for (key, _) in news
                 .iter()
-                .filter(|(_, read)| read.as_ref().is_ok_and(|r| !r.chunks.is_empty()))
+                .filter(|(_, read)| read.as_ref().is_ok_and(|it| !it.chunks.is_empty()))
             {
                 self.partitions.to_back(key);
             }

@@ -35,7 +35,7 @@ impl Handler for ListOffsetsRequest {
                 topic
                     .partitions
                     .iter()
-                    .map(move |p| (TopicName::clip(&topic.name), p))
+                    .map(move |asked| (TopicName::clip(&topic.name), asked))
             })
         };
         let mut mentions = HashMap::new();
@@ -64,7 +64,8 @@ impl Handler for ListOffsetsRequest {
                 },
             ))
         };
-        let queries = all().filter_map(|(name, p)| Some(route(name, p, query_of(name, p).ok()?)));
+        let queries =
+            all().filter_map(|(name, asked)| Some(route(name, asked, query_of(name, asked).ok()?)));
         // As in Kafka, the level is only a consumer's to choose.
         let isolation = match self.replica_id {
             NodeId::NONE => Isolation::of_level(self.isolation_level),
@@ -103,7 +104,7 @@ impl Handler for ListOffsetsRequest {
             partitions: topic
                 .partitions
                 .iter()
-                .map(|p| answer(TopicName::clip(&topic.name), p))
+                .map(|asked| answer(TopicName::clip(&topic.name), asked))
                 .collect(),
         });
         call.answer::<Self>(&ListOffsetsResponse {

@@ -36,7 +36,7 @@ async fn list(
     permit: &Each,
     call: Call<'_>,
 ) -> Result<ListTransactionsResponse, ErrorCode> {
-    let pattern = request.transactional_id_pattern.filter(|p| !p.is_empty());
+    let pattern = request.transactional_id_pattern.filter(|it| !it.is_empty());
     let pattern = pattern.map(|pattern| compile_pattern(&pattern)).transpose();
     let pattern = pattern.or(Err(ErrorCode::INVALID_REGULAR_EXPRESSION))?;
     let phases = BTreeSet::from_iter(request.state_filters);

@@ -67,6 +67,7 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod sasl;
+mod session;
 mod sync_group;
 mod throttle;
 mod txn_offset_commit;
@@ -74,21 +75,16 @@ mod unregister_broker;
 mod update_features;
 mod write_txn_markers;
 
-use std::cell::{Cell, RefCell};
-use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_lite::future::or;
 
-use self::access::{Access, Each, Permit, Remembered, Sifted, Whole};
-use self::fetch_session::FetchSession;
-use self::throttle::Throttle;
-use crate::broker::{Broker, Standing};
+use self::access::{Access, Each, Permit, Sifted, Whole};
+pub use self::session::Session;
+use crate::broker::Broker;
 use crate::client::ActForRequest;
-use crate::config::SecurityProtocol;
 use crate::coordinator::CoordinatorError;
 use crate::coordinator::group::GroupError;
 use crate::delay::DeliverRequest;
@@ -97,30 +93,8 @@ use crate::partition::PartitionError;
 use crate::protocol::{self, ApiKey, ApiVersionRange, Chunks, DecodeError, RequestFrame};
 use crate::replication::StreamRequest;
 use crate::runtime::Task;
-use crate::runtime::sync::{Budget, Latch, Share};
-use crate::security::sasl::Gate;
-use crate::security::{Authorizer, Caller, Principal};
-use crate::types::ShardId;
-
-/// What the handlers know of one connection.
-pub struct Session {
-    broker: Rc<Broker>,
-    listener: Arc<str>,
-    protocol: SecurityProtocol,
-    peer: Cell<IpAddr>,
-    principal: RefCell<Principal>,
-    /// Whether those two are of a user for whom another broker acts.
-    is_borrowed: Cell<bool>,
-    rights: Remembered,
-    standing: Cell<Standing>,
-    fetch_session: RefCell<Option<FetchSession>>,
-    /// Set when nothing will follow the request being served, which then should not linger.
-    pub ending: Latch,
-    pub throttle: Throttle,
-    /// Set by a handler that closes the connection before another request is read.
-    hangup: Cell<Option<Hangup>>,
-    wrote_to: Cell<Option<ShardId>>,
-}
+use crate::runtime::sync::{Budget, Share};
+use crate::security::Authorizer;
 
 /// A request of which the header has been read.
 pub struct Request {
@@ -264,77 +238,6 @@ requests! {
     FindRecordsRequest,
 }
 
-impl Session {
-    pub fn new(broker: Rc<Broker>, listener: Arc<str>, peer: IpAddr, principal: Principal) -> Self {
-        let mut listeners = broker.config().listeners.iter();
-        let found = listeners.find(|it| *it.name == *listener);
-        Self {
-            protocol: found.expect("it came through a listener").protocol,
-            broker,
-            listener,
-            peer: Cell::new(peer),
-            is_borrowed: Cell::new(false),
-            principal: RefCell::new(principal),
-            rights: Remembered::default(),
-            standing: Cell::default(),
-            fetch_session: RefCell::default(),
-            ending: Latch::default(),
-            throttle: Throttle::default(),
-            hangup: Cell::default(),
-            wrote_to: Cell::default(),
-        }
-    }
-
-    /// What the listener checks logins against, if it uses SASL.
-    pub fn gate(&self) -> Option<&Gate> {
-        self.broker.node.gates.get(&*self.listener)
-    }
-
-    /// Whether requests that are ours alone, and only for brokers, can be meant for this connection.
-    fn check_serves_peers(&self) -> Result<(), &'static str> {
-        if *self.listener != self.broker.config().role.peer_listener {
-            Err("this is not the listener that inter.broker.listener.name names")
-        } else if self.broker.newest_image().members().len() < 2 {
-            Err("this node is the only one of its cluster")
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn listener(&self) -> &str {
-        &self.listener
-    }
-
-    /// Whom the TLS handshake has proved. With SASL only the login counts.
-    pub fn note_certificate(&self, principal: Principal) {
-        if self.gate().is_none() {
-            self.principal.replace(principal);
-        }
-    }
-
-    /// The shard that owns all that the last request wrote, if one does.
-    pub fn take_sole_owner(&self) -> Option<ShardId> {
-        self.wrote_to.take()
-    }
-
-    /// Whether a new session with the same principal could take its place unnoticed.
-    pub fn is_replaceable(&self) -> bool {
-        self.fetch_session.borrow().is_none() && !self.is_borrowed.get()
-    }
-
-    pub fn protocol(&self) -> SecurityProtocol {
-        self.protocol
-    }
-
-    pub fn principal(&self) -> Principal {
-        self.principal.borrow().clone()
-    }
-
-    fn caller(&self) -> Caller {
-        Caller::new(self.principal(), self.peer.get())
-    }
-}
-
 impl Request {
     /// `frame` is without its length, and lies in an allocation of `allocated_bytes`.
     pub fn parse(frame: Bytes, allocated_bytes: usize) -> Result<Self, Hangup> {
@@ -374,19 +277,17 @@ impl Request {
         let request: StreamRequest = self.frame.body()?;
         let topics = session.broker.topics();
         let authorizer = Authorizer::new(&node.config, topics.image());
-        Err(Hangup::Stranger(
-            if let Err(cause) = session.check_serves_peers() {
-                cause
-            } else if (authorizer.require_node(&session.caller(), &ApiKey::REPLICATE)).is_err() {
-                "its user is not allowed ClusterAction on the cluster"
-            } else if request.cluster_id != node.cluster_id {
-                "it belongs to another cluster"
-            } else if usize::from(request.shard) >= node.shards.len() {
-                "it names a shard that this process does not have"
-            } else {
-                return Ok(Some(request));
-            },
-        ))
+        session.check_serves_peers().map_err(Hangup::Stranger)?;
+        let cause = if (authorizer.require_node(&session.caller(), &ApiKey::REPLICATE)).is_err() {
+            "its user is not allowed ClusterAction on the cluster"
+        } else if request.cluster_id != node.cluster_id {
+            "it belongs to another cluster"
+        } else if usize::from(request.shard) >= node.shards.len() {
+            "it names a shard that this process does not have"
+        } else {
+            return Ok(Some(request));
+        };
+        Err(Hangup::Stranger(cause))
     }
 
     /// Its type, if it may be served before earlier requests of that type have been answered.

@@ -16,7 +16,7 @@ use crate::protocol::{
     self, ErrorCode, ProducePartitionResponse, ProduceRecordError, ProduceRequest, ProduceResponse,
     ProduceTopic, ProduceTopicResponse, Request,
 };
-use crate::record::{BatchHeader, ValidBatch};
+use crate::record::{BatchHeader, RecordError, ValidBatch};
 use crate::runtime;
 use crate::security::{Forbidden, Resource};
 use crate::types::Offset;
@@ -26,6 +26,11 @@ const FIRST_WITH_LEADER_HINTS: i16 = 10;
 const FIRST_WITH_ABORTABLE: i16 = 11;
 const FIRST_THAT_ADDS_PARTITIONS: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
+
+const ACKS_ALL: i16 = -1;
+const ACKS_NONE: i16 = 0;
+const ACKS_LEADER: i16 = 1;
+
 /// What a request costs while it is in flight, for each partition and beyond its batches.
 const OVERHEAD_BYTES: usize = 256;
 
@@ -58,7 +63,7 @@ impl Handler for ProduceRequest {
             responses: self.topic_data.iter().map(blank_response).collect(),
             ..Default::default()
         };
-        let acks = if self.acks == -1 {
+        let acks = if self.acks == ACKS_ALL {
             Acks::All(Duration::from_millis(self.timeout_ms.max(0) as u64))
         } else {
             Acks::Leader
@@ -70,23 +75,10 @@ impl Handler for ProduceRequest {
             call.session.hangup.set(Some(hangup));
             return Reply::Ready(Response::default());
         }
-        if self.transactional_id.is_none()
-            && batches
-                .iter()
-                .flatten()
-                .any(|(_, batch)| batch.header().is_transactional())
-        {
-            batches.fill_with(|| Err(PartitionError::NoTransactionalId));
-        } else if !(-1..=1).contains(&self.acks) {
-            let is_known =
-                |batch: &&mut Routed<_>| !batch.as_ref().is_err_and(PartitionError::is_unknown);
-            batches
-                .iter_mut()
-                .filter(is_known)
-                .for_each(|batch| *batch = Err(PartitionError::InvalidAcks(self.acks)));
-        }
-        let cost =
-            |batch: &Routed<ValidBatch>| OVERHEAD_BYTES + batch.as_ref().map_or(0, |b| b.1.len());
+        refuse_if_invalid(&mut batches, self.transactional_id.is_some(), self.acks);
+        let cost = |batch: &Routed<ValidBatch>| {
+            OVERHEAD_BYTES + batch.as_ref().map_or(0, |(_, it)| it.len())
+        };
         let memory = call
             .broker
             .memory
@@ -117,30 +109,23 @@ impl Handler for ProduceRequest {
         Reply::Pending(runtime::spawn(async move {
             let results = results.await;
             drop(memory);
-            if self.acks == 0 {
+            if self.acks == ACKS_NONE {
                 return match results.into_iter().find_map(Result::err) {
                     Some(error) => Err(Hangup::UnacknowledgedFailure(error.to_string())),
                     None => Ok(Response::default()),
                 };
             }
-            let mut explanations = 0..EXPLANATIONS_MAX;
-            let mut refusals = refusals.into_iter();
-            for (answer, result) in partitions_of(&mut response).zip(results) {
-                let explains = result.is_err() && explanations.next().is_some();
-                match refusals.next().flatten() {
-                    None => fill(answer, result, explains),
-                    Some(refusal) => {
-                        answer.error_code = code_of_refusal(&refusal, version);
-                        answer.error_message = explains.then(|| refusal.to_string());
-                    }
-                }
-            }
+            fill_all(&mut response, results, refusals, version);
             if version >= FIRST_WITH_LEADER_HINTS {
                 add_leader_hints(&mut response, version, &broker, &listener);
             }
-            let chunks = protocol::encode_response::<Self>(correlation_id, version, &response);
-            let _memory = Some(broker.memory.replies.charge(chunks.total_bytes()));
-            Ok(Response { chunks, _memory })
+            let replies = &broker.memory.replies;
+            Ok(Response::of::<Self>(
+                &response,
+                correlation_id,
+                version,
+                replies,
+            ))
         }))
     }
 }
@@ -191,6 +176,25 @@ async fn validate(
         }
     }
     batches
+}
+
+/// Refuses the batches for what is wrong with their request as a whole.
+fn refuse_if_invalid(batches: &mut [Routed<ValidBatch>], has_transactional_id: bool, acks: i16) {
+    if !has_transactional_id
+        && batches
+            .iter()
+            .flatten()
+            .any(|(_, batch)| batch.header().is_transactional())
+    {
+        batches.fill_with(|| Err(PartitionError::NoTransactionalId));
+    } else if !(ACKS_ALL..=ACKS_LEADER).contains(&acks) {
+        let is_known =
+            |batch: &&mut Routed<_>| !batch.as_ref().is_err_and(PartitionError::is_unknown);
+        batches
+            .iter_mut()
+            .filter(is_known)
+            .for_each(|batch| *batch = Err(PartitionError::InvalidAcks(acks)));
+    }
 }
 
 fn is_overload(batch: &Routed<ValidBatch>) -> bool {
@@ -253,6 +257,27 @@ fn code_of_refusal(refusal: &TransactionRefusal, version: i16) -> ErrorCode {
     }
 }
 
+/// `refusals` are the transaction coordinator's, in the order of `results`; empty if none was asked.
+fn fill_all(
+    response: &mut ProduceResponse,
+    results: Vec<Result<Appended, PartitionError>>,
+    refusals: Vec<Option<TransactionRefusal>>,
+    version: i16,
+) {
+    let mut explanations = 0..EXPLANATIONS_MAX;
+    let mut refusals = refusals.into_iter();
+    for (answer, result) in partitions_of(response).zip(results) {
+        let explains = result.is_err() && explanations.next().is_some();
+        match refusals.next().flatten() {
+            None => fill(answer, result, explains),
+            Some(refusal) => {
+                answer.error_code = code_of_refusal(&refusal, version);
+                answer.error_message = explains.then(|| refusal.to_string());
+            }
+        }
+    }
+}
+
 fn fill(
     answer: &mut ProducePartitionResponse,
     result: Result<Appended, PartitionError>,
@@ -271,7 +296,7 @@ fn fill(
                 answer.log_start_offset = start_offset;
             }
             if let (PartitionError::Batch(error), true) = (error, explains) {
-                let blame = |record: &crate::record::RecordError| ProduceRecordError {
+                let blame = |record: &RecordError| ProduceRecordError {
                     batch_index: record.batch_index,
                     batch_index_error_message: Some(record.cause.to_string()),
                 };

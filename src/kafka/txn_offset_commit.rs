@@ -108,11 +108,7 @@ async fn commit(
     };
     let outcomes = groups::commit_offsets_within(call.broker, commit, admitted).await;
     let outcomes = outcomes.map_err(|error| error::code_of_group(&error))?;
-    let code = |outcome: &Result<(), _>| outcome.as_ref().err().map(error::code_of_group);
-    Ok(outcomes
-        .iter()
-        .map(|it| code(it).unwrap_or_default())
-        .collect())
+    Ok(outcomes.iter().map(error::code_of_outcome).collect())
 }
 
 fn as_known_in(version: i16, code: ErrorCode) -> ErrorCode {

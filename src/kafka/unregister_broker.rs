@@ -1,7 +1,6 @@
 //! UnregisterBroker: removes a node that has stopped, whatever its roles.
 
-use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::controller::RemoveNode;
 use crate::metadata::Operation;
 use crate::protocol::{UnregisterBrokerRequest, UnregisterBrokerResponse};
@@ -26,7 +25,7 @@ impl Handler for UnregisterBrokerRequest {
         if outcome.is_ok() {
             tracing::info!("node {node} has been removed from the cluster");
         }
-        let (error_code, error_message) = fields(outcome);
+        let (error_code, error_message) = error::fields(outcome);
         call.answer::<Self>(&UnregisterBrokerResponse {
             error_code,
             error_message,

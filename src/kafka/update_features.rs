@@ -1,8 +1,7 @@
 //! UpdateFeatures: raises the cluster's format. All features of a request change, or none.
 
 use super::api_versions::FIXED_FEATURES;
-use super::by_partition::fields;
-use super::{Access, Call, Handler, Reply, Whole};
+use super::{Access, Call, Handler, Reply, Whole, error};
 use crate::controller::{self, Refusal, Upgrade};
 use crate::metadata::Operation;
 use crate::protocol::{
@@ -23,7 +22,7 @@ impl Handler for UpdateFeaturesRequest {
     }
 
     async fn serve(self, _: Whole, call: Call<'_>) -> Reply {
-        let (error_code, error_message) = fields(update(&self, call).await);
+        let (error_code, error_message) = error::fields(update(&self, call).await);
         let updates = self.feature_updates.into_iter();
         let updated = updates.filter(|_| error_code == ErrorCode::NONE);
         let results = updated.map(|update| FeatureUpdateResult {
