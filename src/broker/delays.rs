@@ -21,7 +21,7 @@ use crate::runtime::{self, time};
 use crate::storage::{Log, Store};
 use crate::types::{NodeId, PartitionId, PartitionIndex, TimestampType, TopicId, TopicName};
 
-/// For the followers of a target's partition.
+/// How long a delivery waits for the followers of the target's partition.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
 /// The longest that an acknowledgement waits for the scan.
 const HOLD_MAX: Duration = Duration::from_secs(2);
@@ -101,13 +101,13 @@ impl Delays {
         driver
     }
 
-    /// In the partitions that the shard leads.
+    /// How many records wait in the partitions that the shard leads.
     pub fn waiting_count(&self) -> u64 {
         let drivers = self.drivers.borrow();
         drivers.values().map(|it| it.led_waiting_count()).sum()
     }
 
-    /// In offsets, over the shard's replicas.
+    /// How many offsets the shard's replicas have yet to scan.
     pub fn scan_lag(&self, broker: &Broker) -> u64 {
         let lag =
             |(&id, driver): (_, &Rc<Driver>)| Some(driver.pace.lag(&*broker.partitions.log(id)?));
@@ -153,7 +153,7 @@ impl Delays {
     }
 }
 
-/// What all the topics further down the chain demand; `None` unless `view` is of a delay topic.
+/// What all the topics further down the chain demand; `None` unless `entry` is a delay topic.
 pub(super) fn rules(broker: &Broker, entry: &TopicEntry) -> Option<DelayRules> {
     let (first, topics) = (entry.delay_target.as_ref()?, broker.topics());
     let find = |name: &TopicName| topics.find_by_name(name.as_str()).ok();

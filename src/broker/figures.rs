@@ -49,6 +49,55 @@ pub struct Usage {
     pub limit_bytes: usize,
 }
 
+impl Figures {
+    pub fn of(broker: &Broker) -> Self {
+        let memory = &broker.memory;
+        let outside_store = [
+            ("small_frames", &memory.small_frames.bytes),
+            ("large_frames", &memory.large_frames.bytes),
+            ("huge_frames", &memory.huge_frames.bytes),
+            ("requests", &memory.requests),
+            ("slow_requests", &memory.slow_requests),
+            ("working", &memory.working),
+            ("replies", &memory.replies),
+            ("delay_fresh", &memory.delay.fresh),
+            ("delay_heads", &memory.delay.heads),
+            ("delay_rounds", &memory.delay.rounds),
+            ("delay_repeats", &memory.delay.repeats),
+        ];
+        let budgets = outside_store.into_iter().chain(broker.store.budgets());
+        let usage = |(name, budget): (&'static str, &Budget)| Usage {
+            budget: name,
+            used_bytes: budget.used(),
+            limit_bytes: budget.limit(),
+        };
+        let (groups, group_members) = groups::census(broker);
+        let mut topic_bytes = FxHashMap::default();
+        for log in broker.store.logs() {
+            if !(log.is_deleted() || log.is_offline()) {
+                *topic_bytes.entry(log.partition().topic).or_default() += log.size_bytes();
+            }
+        }
+        Self {
+            cpu_time: host::thread_cpu_time(),
+            commit_queue: broker.store.queue_length(),
+            topic_bytes,
+            counts: metrics::snapshot(),
+            connections: broker.connections.used(),
+            partitions: broker.partitions.count(),
+            offline_partitions: broker.store.offline_count(),
+            leadership: leadership(broker),
+            metadata_version: broker.topics().image().version(),
+            groups,
+            group_members,
+            delay_waiting: broker.delays.waiting_count() as usize,
+            delay_scan_lag: broker.delays.scan_lag(broker) as usize,
+            memory: budgets.map(usage).collect(),
+            index_lag: broker.store.index_lag(),
+        }
+    }
+}
+
 fn leadership(broker: &Broker) -> Leadership {
     let (topics, mut counts) = (broker.topics(), Leadership::default());
     let entries = (topics.image().topics()).filter_map(|topic| topics.find_by_id(topic.id).ok());
@@ -71,52 +120,4 @@ fn leadership(broker: &Broker) -> Leadership {
         }
     }
     counts
-}
-
-impl Broker {
-    pub fn figures(&self) -> Figures {
-        let of_connections = [
-            ("small_frames", &self.memory.small_frames.bytes),
-            ("large_frames", &self.memory.large_frames.bytes),
-            ("huge_frames", &self.memory.huge_frames.bytes),
-            ("requests", &self.memory.requests),
-            ("slow_requests", &self.memory.slow_requests),
-            ("working", &self.memory.working),
-            ("replies", &self.memory.replies),
-            ("delay_fresh", &self.memory.delay.fresh),
-            ("delay_heads", &self.memory.delay.heads),
-            ("delay_rounds", &self.memory.delay.rounds),
-            ("delay_repeats", &self.memory.delay.repeats),
-        ];
-        let budgets = of_connections.into_iter().chain(self.store.budgets());
-        let usage = |(name, budget): (&'static str, &Budget)| Usage {
-            budget: name,
-            used_bytes: budget.used(),
-            limit_bytes: budget.limit(),
-        };
-        let (groups, group_members) = groups::census(self);
-        let mut topic_bytes = FxHashMap::default();
-        for log in self.store.logs() {
-            if !(log.is_deleted() || log.is_offline()) {
-                *topic_bytes.entry(log.partition().topic).or_default() += log.size_bytes();
-            }
-        }
-        Figures {
-            cpu_time: host::thread_cpu_time(),
-            commit_queue: self.store.queue_length(),
-            topic_bytes,
-            counts: metrics::snapshot(),
-            connections: self.connections.used(),
-            partitions: self.partitions.count(),
-            offline_partitions: self.store.offline_count(),
-            leadership: leadership(self),
-            metadata_version: self.topics().image().version(),
-            groups,
-            group_members,
-            delay_waiting: self.delays.waiting_count() as usize,
-            delay_scan_lag: self.delays.scan_lag(self) as usize,
-            memory: budgets.map(usage).collect(),
-            index_lag: self.store.index_lag(),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! The operations on groups, each taken to the shard that coordinates its group.
 //!
-//! The first search for a coordinator, commit or join creates the offsets topic. Until then there are no groups.
+//! The first search for a coordinator, commit or join creates the offsets topic. Until then there
+//! are no groups.
 
 use std::collections::HashSet;
 use std::rc::Rc;

@@ -78,7 +78,8 @@ fn rates(broker: &Broker, id: PartitionId, follower: NodeId) -> Option<Replicati
 /// Runs for as long as the shard does, and sleeps while it leads nothing that has followers.
 pub async fn review_in_sync_sets(broker: Rc<Broker>) {
     let (this, config) = (&broker.leading, broker.config());
-    let lag_max = (config.replica_lag_time_max_ms / REVIEW_INTERVAL.as_millis() as u64) as u32;
+    let lag_ticks_max =
+        (config.replica_lag_time_max_ms / REVIEW_INTERVAL.as_millis() as u64) as u32;
     let (mut next_tick, mut partitions) = (time::now(), Vec::new());
     loop {
         let news = this.changed.until(|| this.has_news.get());
@@ -102,15 +103,15 @@ pub async fn review_in_sync_sets(broker: Rc<Broker>) {
             if is_tick {
                 replicas.tick();
             }
-            changes.extend(replicas.review(lag_max.max(1), is_live));
+            changes.extend(replicas.review(lag_ticks_max.max(1), is_live));
             runtime::yield_if_needed().await;
         }
-        let is_stuck = |it: &Rc<Partition>| it.replicas().own_lag() > lag_max;
+        let is_stuck = |it: &Rc<Partition>| it.replicas().own_lag() > lag_ticks_max;
         if !this.is_stuck.replace(partitions.iter().any(is_stuck)) && this.is_stuck() {
             tracing::error!("the disk has stopped syncing; giving up this broker's leaderships");
         }
         let abdication = is_tick
-            .then(|| abdication(&broker, &partitions, lag_max))
+            .then(|| abdication(&broker, &partitions, lag_ticks_max))
             .flatten();
         if (abdication.is_some() || !changes.is_empty()) && !this.is_proposing.replace(true) {
             runtime::spawn(propose(broker.clone(), changes, abdication));
@@ -118,8 +119,12 @@ pub async fn review_in_sync_sets(broker: Rc<Broker>) {
     }
 }
 
-/// For the partitions that others in sync could serve, and this broker cannot.
-fn abdication(broker: &Broker, partitions: &[Rc<Partition>], lag_max: u32) -> Option<Abdicate> {
+/// Asks for the partitions to be led by others in sync, where this broker cannot serve them.
+fn abdication(
+    broker: &Broker,
+    partitions: &[Rc<Partition>],
+    lag_ticks_max: u32,
+) -> Option<Abdicate> {
     let topics = broker.topics();
     let those = |is_unfit: &dyn Fn(&Partition) -> bool, others_min: usize| {
         let unfit = partitions.iter().filter(|partition| is_unfit(partition));
@@ -134,7 +139,7 @@ fn abdication(broker: &Broker, partitions: &[Rc<Partition>], lag_max: u32) -> Op
             &|it| it.log().has_unreadable_records(),
             Abdicate::OTHERS_MIN,
         ),
-        full: those(&|it| it.replicas().time_without_room() > lag_max, 1),
+        full: those(&|it| it.replicas().time_without_room() > lag_ticks_max, 1),
     };
     (!abdication.damaged.is_empty() || !abdication.full.is_empty()).then_some(abdication)
 }

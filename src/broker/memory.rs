@@ -49,6 +49,7 @@ struct Lane {
     waiting: Queue,
 }
 
+/// The memory for frames of one class of size, while they are being read.
 pub struct Arriving {
     pub bytes: Budget,
     /// Only the first in this waits for `bytes`, so that a release does not wake thousands.
@@ -143,6 +144,7 @@ impl Memory {
     }
 }
 
+/// The store's part: for tails, their cache, and reading ahead.
 pub fn store_memory_bytes(shard_bytes: usize) -> usize {
     shard_bytes / 4 * 3
 }

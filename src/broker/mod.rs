@@ -24,6 +24,7 @@ mod quotas;
 mod route;
 mod topics;
 pub mod transactions;
+mod validator;
 mod views;
 
 use std::cell::{OnceCell, RefCell};
@@ -45,18 +46,18 @@ pub use self::fetch::{FetchLimits, Read, ReadRequest, fetch};
 pub use self::figures::Figures;
 pub use self::find::find_records;
 pub use self::group_copies::GroupCopies;
-use self::inflation::Inflation;
 use self::leading::Leading;
 pub use self::leading::feed;
 pub use self::memory::{Arriving, Memory, Standing, store_memory_bytes};
 pub use self::offsets::{OffsetRequest, delete_records, find_ends, find_epoch_ends, find_offsets};
 use self::partitions::Partitions;
 use self::peers::Peers;
-pub use self::produce::{Acks, Validator, produce};
+pub use self::produce::{Acks, produce};
 pub use self::producers::describe_producers;
 pub use self::quotas::{Account, QuotaLedger};
 pub use self::route::{Routed, sole_owner};
 pub use self::topics::{TopicEntry, TopicKey, Topics};
+pub use self::validator::Validator;
 use self::views::Views;
 use crate::client::Dialer;
 use crate::config::{Config, LiveConfig, TopicConfig};
@@ -281,27 +282,25 @@ impl Broker {
     async fn next_producer_id(&self) -> Result<ProducerId, CommandError> {
         let mut block = self.producer_ids.lock().await;
         loop {
-            match block.next() {
-                Some(id) => return Ok(id),
-                None => {
-                    let first = self.node.quorum.submit(AllocateProducerIds {}).await?;
-                    *block = ProducerIdBlock::starting_at(first);
-                }
+            if let Some(id) = block.next() {
+                return Ok(id);
             }
+            let first = self.node.quorum.submit(AllocateProducerIds {}).await?;
+            *block = ProducerIdBlock::starting_at(first);
         }
     }
 
     /// False while its disk holds up partitions that another broker could lead.
     pub fn makes_progress(&self) -> bool {
         let patience = Duration::from_millis(self.config().replica_lag_time_max_ms);
-        !self.leading.is_stuck() && self.partitions.delay() < patience
+        !self.leading.is_stuck() && self.partitions.changing_for() < patience
     }
 
     /// Refuses further appends where there are followers, and waits for those to catch up.
     pub async fn prepare_handover(&self) {
         leading::prepare_handover(self).await;
         // A cut that waits for space would hold up the handover for ever.
-        if !self.partitions.delay().is_zero() {
+        if !self.partitions.changing_for().is_zero() {
             self.store.stop_insisting();
         }
     }

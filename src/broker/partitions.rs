@@ -108,8 +108,9 @@ impl Partitions {
         self.held.borrow().values().filter_map(led).collect()
     }
 
-    /// For how long the last image has been waiting, as it does for a log that is being cut.
-    pub fn delay(&self) -> Duration {
+    /// For how long the roles have been changing; zero if they are not. A log that is being cut
+    /// holds the change up.
+    pub fn changing_for(&self) -> Duration {
         (self.changing_since.get()).map_or(Duration::ZERO, |since| time::now() - since)
     }
 
@@ -172,7 +173,8 @@ impl Partitions {
         }
     }
 
-    /// Says whether the replica is left with a role that has ended, or is to be dropped.
+    /// Ends the replica's role unless it is the one that `duty` asks for. True if its log must now
+    /// be released: because the role has ended, or because the replica is to be dropped.
     fn end_role_unless(&self, id: PartitionId, duty: &Duty) -> bool {
         let mut held = self.held.borrow_mut();
         match (held.get_mut(&id), duty) {

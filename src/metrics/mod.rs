@@ -74,8 +74,8 @@ pub struct Counts {
     pub requests: BTreeMap<i16, u64>,
     /// By API key and error code.
     pub errors: BTreeMap<(i16, i16), u64>,
-    /// In the order of [`RequestKind::ALL`].
-    pub request_latency: [Histogram; RequestKind::ALL.len()],
+    /// In the order of [`RequestKind::NAMES`].
+    pub request_latency: [Histogram; RequestKind::NAMES.len()],
     pub sync_latency: Histogram,
     pub delay_lateness: Histogram,
     pub throttled: Duration,
@@ -99,7 +99,8 @@ pub struct Traffic {
 }
 
 impl RequestKind {
-    pub const ALL: [&str; 4] = ["produce", "fetch", "commit", "other"];
+    /// In the order of the variants.
+    pub const NAMES: [&str; 4] = ["produce", "fetch", "commit", "other"];
 }
 
 impl Counts {

@@ -22,7 +22,11 @@ struct Open {
 }
 
 /// Held for as long as a connection is open.
-pub struct Place(Admission, Option<IpAddr>);
+pub struct Place {
+    admission: Admission,
+    /// `None` for a place on trial, which counts against no address.
+    address: Option<IpAddr>,
+}
 
 impl Admission {
     pub fn new(files_max: usize) -> Self {
@@ -45,7 +49,10 @@ impl Admission {
         }
         open.in_all += 1;
         *open.by_address.entry(address).or_default() += 1;
-        Ok(Place(self.clone(), Some(address)))
+        Ok(Place {
+            admission: self.clone(),
+            address: Some(address),
+        })
     }
 
     /// A place beyond the limits, so that clients cannot keep other brokers out.
@@ -53,7 +60,10 @@ impl Admission {
         let mut open = self.open();
         (open.on_trial < ON_TRIAL_MAX).then(|| {
             open.on_trial += 1;
-            Place(self.clone(), None)
+            Place {
+                admission: self.clone(),
+                address: None,
+            }
         })
     }
 
@@ -65,14 +75,14 @@ impl Admission {
 impl Place {
     /// Its connection may send only what brokers send, and is soon closed unless it replicates.
     pub fn is_on_trial(&self) -> bool {
-        self.1.is_none()
+        self.address.is_none()
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut open = self.0.open();
-        let Some(address) = self.1 else {
+        let mut open = self.admission.open();
+        let Some(address) = self.address else {
             open.on_trial -= 1;
             return;
         };

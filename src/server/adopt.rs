@@ -14,7 +14,7 @@ use crate::controller::{self, AdoptError};
 use crate::coordinator::Machine;
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::Transactions;
-use crate::metadata::Image;
+use crate::metadata::{Image, Topic};
 use crate::quorum::Quorum;
 use crate::runtime::{self, disk};
 use crate::storage::inspect::{self, CopiedLog, Listed};
@@ -55,7 +55,7 @@ pub fn check_metadata_is_there(directories: &Directories) -> Result<(), Refusal>
     }
 }
 
-/// Gives the folders that are named like logs and are none.
+/// Gives the folders that only have the names of logs, which recovery must leave alone.
 pub async fn adopt_copied_logs(
     config: &Config,
     directories: &Directories,
@@ -125,28 +125,34 @@ pub async fn adopt_copied_logs(
     }
     quorum.commit(&records).await?;
     for (log, topic, is_new) in adoptions {
-        let (name, offsets) = (log.name.clone(), log.contents.offsets.clone());
-        let unfinished: u64 = log.contents.open_transactions.values().sum();
-        log.adopt(topic.id, Offset(0)).await?;
-        tracing::info!(
-            "adopted {name}, from offset {} up to {}; {} with {} partitions",
-            offsets.start,
-            offsets.end,
-            match is_new {
-                true if name.topic.as_str() == Groups::TOPIC => "its topic is new, and compacted,",
-                true => "its topic is new, and kept for ever,",
-                false => "its topic keeps its settings,",
-            },
-            topic.partitions.len(),
-        );
-        if unfinished > 0 {
-            tracing::warn!(
-                "{name} has {unfinished} records of open transactions; read_committed consumers \
-                 wait there until their coordinator or `kafka-transactions.sh abort` ends them"
-            );
-        }
+        adopt(log, &topic, is_new).await?;
     }
     Ok(skipped)
+}
+
+/// Changes the folder, once the metadata has its partition. `is_new` is said of the topic.
+async fn adopt(log: CopiedLog, topic: &Topic, is_new: bool) -> Result<(), ServeError> {
+    let (name, offsets) = (log.name.clone(), log.contents.offsets.clone());
+    let unfinished: u64 = log.contents.open_transactions.values().sum();
+    log.adopt(topic.id, Offset(0)).await?;
+    tracing::info!(
+        "adopted {name}, from offset {} up to {}; {} with {} partitions",
+        offsets.start,
+        offsets.end,
+        match is_new {
+            true if name.topic.as_str() == Groups::TOPIC => "its topic is new, and compacted,",
+            true => "its topic is new, and kept for ever,",
+            false => "its topic keeps its settings,",
+        },
+        topic.partitions.len(),
+    );
+    if unfinished > 0 {
+        tracing::warn!(
+            "{name} has {unfinished} records of open transactions; read_committed consumers \
+             wait there until their coordinator or `kafka-transactions.sh abort` ends them"
+        );
+    }
+    Ok(())
 }
 
 /// On a helper thread, since this one must go on answering health checks and the watchdog.

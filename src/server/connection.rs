@@ -28,6 +28,7 @@ use crate::types::ShardId;
 /// How long a stop waits for a client to take its last replies.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 
+/// How long a connection beyond the limits has to become a stream of replication.
 const TRIAL_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A connection whose replies take longer than this is read on, instead of moved.
@@ -144,7 +145,7 @@ fn take_on(socket: io::Result<Socket>, origin: Origin, luggage: Option<Luggage>)
                     origin: &origin,
                     luggage,
                 };
-                // A task has room for two of whatever it holds inline.
+                // Boxed, since a task would reserve room for a future that it holds inline twice.
                 Box::pin(connection.serve()).await
             }
             Err(error) => End::Socket(error),
@@ -267,8 +268,8 @@ impl Connection<'_> {
         }
     }
 
-    /// Nothing may be left of what has been read. Since all of that is answered first, no later
-    /// request can overtake it.
+    /// The caller's buffer of frames must be empty. Every request that has been read is answered
+    /// before the move, so none on the new shard can overtake one here.
     async fn move_if_better(&self, affinity: &mut Affinity, pass: Pass) -> Result<(), End> {
         let answered = time::timeout(MOVE_PATIENCE, self.replies.until_all_sent());
         if let Some(shard) = affinity.destination(&self.broker).await
@@ -286,7 +287,7 @@ impl Connection<'_> {
         Ok(())
     }
 
-    /// The time that it takes is missing from the time for a login.
+    /// Does nothing without TLS. The time that it takes counts against that for the login.
     async fn shake_hands(&self, patience: Duration) -> Result<(), End> {
         let Some(tls) = self.broker.node.keyring.get(self.session.listener()) else {
             return Ok(());

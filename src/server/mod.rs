@@ -28,7 +28,7 @@ use futures_util::future::try_join_all;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use self::export::{Exporter, GroupExporter};
+use self::export::{GroupExporter, TopicExporter};
 use self::listeners::Listeners;
 use self::membership::Membership;
 use self::monitor::{Monitor, Systemd};
@@ -75,6 +75,12 @@ pub enum ServeError {
     Host(&'static str, std::io::Error),
 }
 
+impl ServeError {
+    fn no_thread(error: std::io::Error) -> Self {
+        Self::Host("start a thread", error)
+    }
+}
+
 /// A node that is serving.
 struct Server {
     node: Arc<Node>,
@@ -83,7 +89,7 @@ struct Server {
     directories: Directories,
     /// `None` on a node that is only a controller.
     run: Option<Run>,
-    exporter: Exporter,
+    topic_exporter: TopicExporter,
     group_exporter: GroupExporter,
     _locks: Vec<DirectoryLock>,
 }
@@ -100,7 +106,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     (config.make_paths_absolute())
         .map_err(|error| ServeError::Host("resolve the paths in the settings", error))?;
     if config.authorization.is_enabled {
-        audit::start().map_err(|error| ServeError::Host("start a thread", error))?;
+        audit::start().map_err(ServeError::no_thread)?;
     }
     let keyring = Keyring::load(&config)?;
     let resources = Resources::survey(&config)?;
@@ -186,28 +192,27 @@ impl Server {
             gates,
             shards,
         });
-        certificates::watch(&node).map_err(|error| ServeError::Host("start a thread", error))?;
+        certificates::watch(&node).map_err(ServeError::no_thread)?;
         let mut run = None;
         if node.config.role.is_broker {
             run = Some(start_shards(&node, resources, &control, &directories, &image).await?);
         }
-        let (exporter, exports) = Exporter::start(&node.config.log_dirs[0], &image)
-            .map_err(|error| ServeError::Host("start a thread", error))?;
+        let (topic_exporter, exports) = TopicExporter::start(&node.config.log_dirs[0], &image)
+            .map_err(ServeError::no_thread)?;
         membership.publish_to(&node, exports);
         if node.config.role.is_broker {
             let (id, endpoints) = (directories.id(), listeners.endpoints());
             image = membership.register(&node, &control, id, endpoints).await?;
         }
         notices::log(&node.config, &image);
-        let group_exporter = GroupExporter::start(node.clone())
-            .map_err(|error| ServeError::Host("start a thread", error))?;
+        let group_exporter = GroupExporter::start(node.clone()).map_err(ServeError::no_thread)?;
         Ok(Self {
             node,
             control,
             membership,
             directories,
             run,
-            exporter,
+            topic_exporter,
             group_exporter,
             _locks: locks,
         })
@@ -221,7 +226,7 @@ impl Server {
         self.group_exporter.finish();
         node.on_all_shards(async |broker| broker.stop_coordinators().await)
             .await;
-        self.exporter.finish();
+        self.topic_exporter.finish();
         let mut logs = LogCheckpoints::default();
         for closed in node
             .on_all_shards(async |broker| broker.close().await)

@@ -14,7 +14,7 @@ use crate::kafka::{Hangup, Reply, Response};
 use crate::metrics::{self, RequestKind};
 use crate::runtime::net::Socket;
 use crate::runtime::sync::Event;
-use crate::runtime::time;
+use crate::runtime::{self, time};
 use crate::types::{KIB, MIB};
 
 /// How much one connection may have unanswered. This is all that a client which has stopped
@@ -24,9 +24,10 @@ const REQUEST_BYTES_MAX: usize = 32 * MIB;
 /// A client that takes nothing of a large reply for this long is dropped if memory is short.
 const STALL_MAX: Duration = Duration::from_secs(3);
 const SMALL_REPLY_BYTES: usize = 64 * KIB;
-/// While requests wait for the memory of replies, a client may take nothing for the first of these,
-/// and the second for all that is ready.
+/// While requests wait for the memory of replies, a client that takes nothing for this long is
+/// dropped.
 const URGENT_STALL_MAX: Duration = Duration::from_secs(1);
+/// So is one that takes this long over all the replies that were ready together.
 const URGENT_WRITE_MAX: Duration = Duration::from_secs(10);
 /// The kernel's `IOV_MAX`.
 const SLICES_MAX: usize = 1024;
@@ -160,7 +161,7 @@ async fn write_all(
             return Err(SendError::Stalled);
         }
         IoSlice::advance_slices(&mut unsent, sent.unwrap_or(0));
-        crate::runtime::yield_if_needed().await;
+        runtime::yield_if_needed().await;
     }
     Ok(())
 }

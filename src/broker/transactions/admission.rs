@@ -52,7 +52,7 @@ pub async fn admit_batches(
     batches.into_iter().map(guard).unzip()
 }
 
-/// Leave to write offsets of `group` in the producer's transaction.
+/// Gives permission to write offsets of `group` in the producer's transaction.
 pub async fn admit_offsets(
     broker: &Rc<Broker>,
     id: String,

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 pub use self::groups::GroupExporter;
-pub use self::topics::Exporter;
+pub use self::topics::TopicExporter;
 use crate::runtime::time;
 
 const FOLDER: &str = "config";

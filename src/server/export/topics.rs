@@ -21,9 +21,9 @@ const RETRY: Duration = Duration::from_secs(2);
 const READ: u8 = 4;
 const WRITE: u8 = 2;
 
-pub struct Exporter(JoinHandle<()>);
+pub struct TopicExporter(JoinHandle<()>);
 
-impl Exporter {
+impl TopicExporter {
     /// Exports `image` to the data directory, and after it those that are sent.
     pub fn start(directory: &Path, image: &Image) -> io::Result<(Self, Sender<Image>)> {
         let (sender, images) = mpsc::channel();

@@ -23,7 +23,13 @@ use crate::types::{Offset, PartitionId, PartitionIndex, TopicName};
 const PEER_PATIENCE: Duration = Duration::from_secs(1);
 
 type Ends = BTreeMap<TopicName, BTreeMap<PartitionIndex, Option<Offset>>>;
-type Measurement = Arc<(GroupCopies, Arc<[Lag]>)>;
+
+#[derive(Default)]
+struct Measurement {
+    /// The next measurement shares those that have not changed.
+    copies: GroupCopies,
+    lags: Arc<[Lag]>,
+}
 
 pub struct Lag {
     pub group: String,
@@ -35,8 +41,8 @@ pub struct Lag {
 #[derive(Default)]
 pub struct LagMeter {
     /// Scrapes share it, so that none pile up behind a silent broker.
-    running: RefCell<Option<Shared<LocalBoxFuture<'static, Measurement>>>>,
-    finished: RefCell<Measurement>,
+    running: RefCell<Option<Shared<LocalBoxFuture<'static, Arc<Measurement>>>>>,
+    finished: RefCell<Arc<Measurement>>,
 }
 
 impl LagMeter {
@@ -46,13 +52,13 @@ impl LagMeter {
         self.collect();
         let start = || {
             let (node, former) = (node.clone(), self.finished.borrow().clone());
-            let measured = runtime::on_own_thread("lag", move || measure(&node, &former.0));
+            let measured = runtime::on_own_thread("lag", move || measure(&node, &former.copies));
             (measured.map(Result::unwrap_or_default).boxed_local()).shared()
         };
         let running = self.running.borrow_mut().get_or_insert_with(start).clone();
         time::timeout(patience, running).await;
         self.collect();
-        self.finished.borrow().1.clone()
+        self.finished.borrow().lags.clone()
     }
 
     fn collect(&self) {
@@ -65,7 +71,7 @@ impl LagMeter {
 }
 
 /// The ends are read after the offsets, so that no lag comes out too small.
-fn measure(node: &Node, former: &GroupCopies) -> Measurement {
+fn measure(node: &Node, former: &GroupCopies) -> Arc<Measurement> {
     let copies = block_on(former.refreshed(node));
     let mut ends = Ends::new();
     for (topic, offsets) in copies.groups().flat_map(|group| &group.offsets) {
@@ -92,7 +98,7 @@ fn measure(node: &Node, former: &GroupCopies) -> Measurement {
         })
     });
     let lags = lags.collect();
-    Arc::new((copies, lags))
+    Arc::new(Measurement { copies, lags })
 }
 
 fn find_own(node: &Node, image: &Image, ends: &mut Ends) {
@@ -118,6 +124,7 @@ fn find_own(node: &Node, image: &Image, ends: &mut Ends) {
         .for_each(|(place, end)| *place = end);
 }
 
+/// Fills in the ends that other brokers lead. `None` if it asked nobody.
 fn ask_others(node: &Node, image: &Image, ends: &mut Ends) -> Option<()> {
     let others = (image.brokers()).filter(|it| it.is_active() && it.id != node.config.node_id);
     let mut addresses = BTreeMap::from_iter(others.filter_map(|broker| {

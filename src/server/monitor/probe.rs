@@ -58,7 +58,7 @@ impl Health {
 
     pub async fn check(&self) -> Result<(), Silent> {
         let answers = join_all(self.0.iter().map(|(_, probe)| probe.ask())).await;
-        let silent = self.0.iter().zip(answers).filter(|(_, a)| a.is_none());
+        let silent = self.0.iter().zip(answers).filter(|(_, it)| it.is_none());
         let names = Vec::from_iter(silent.map(|((name, _), _)| name.clone()));
         match names.is_empty() {
             true => Ok(()),

@@ -33,7 +33,7 @@ pub type Shards = BTreeMap<usize, Figures>;
 
 impl Scraper {
     pub fn new(control: &Executor, shards: &[Executor], directories: Vec<PathBuf>) -> Self {
-        let probe = |shard| Probe::new(shard, || Broker::current().figures());
+        let probe = |shard| Probe::new(shard, || Figures::of(&Broker::current()));
         Self {
             control: Probe::new(control, metrics::snapshot),
             shards: shards.iter().map(probe).collect(),
@@ -128,7 +128,10 @@ fn add_requests(page: &mut Page, shards: &Shards) {
     let help = "From a request's arrival until its answer is ready to be sent.";
     let mut latency = page.family(Histogram, "request_seconds", help);
     for (shard, figures) in shards {
-        for (kind, histogram) in RequestKind::ALL.iter().zip(&figures.counts.request_latency) {
+        for (kind, histogram) in RequestKind::NAMES
+            .iter()
+            .zip(&figures.counts.request_latency)
+        {
             latency.histogram(&[("shard", shard), ("kind", kind)], histogram);
         }
     }
