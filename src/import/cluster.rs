@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::{ImportError, refuse};
 use crate::config::{Overrides, ScramHash};
 use crate::metadata::{Acl, Credential, Hidden, Operation, PatternType, Permission, ResourceType};
-use crate::protocol::{DecodeError, Version, Wire, message};
+use crate::protocol::{DecodeError, TOPIC_RESOURCE, Version, Wire, message};
 use crate::record::Records;
 use crate::runtime::disk;
 use crate::storage::inspect::{Found, Scanner};
@@ -17,8 +17,6 @@ use crate::types::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, Topi
 
 const FRAME_VERSION: u8 = 1;
 const LEADER_UNCHANGED: NodeId = NodeId(-2);
-pub const TOPIC_RESOURCE: i8 = 2;
-pub const BROKER_RESOURCE: i8 = 4;
 
 /// Kafka's numbers for the kinds of record.
 mod kind {

@@ -6,17 +6,18 @@
 
 mod cluster;
 mod directory;
+mod folders;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod settings;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
 
-use self::cluster::Cluster;
+use self::cluster::{Cluster, KafkaTopic};
+use self::folders::Folders;
 use self::settings::Settings;
 use crate::config::{Config, ConfigError};
 use crate::controller::{self, FoundLog};
@@ -25,7 +26,7 @@ use crate::quorum::{self, Quorum, QuorumError};
 use crate::runtime;
 use crate::runtime::disk::{self, DiskError};
 use crate::security::sasl::scram;
-use crate::storage::inspect::{self, CopiedLog, Listed};
+use crate::storage::inspect::{self, CopiedLog};
 use crate::storage::{Directories, LogName, StorageError};
 use crate::types::{Incarnation, NodeId, Offset, TopicId, TopicName, Uuid};
 
@@ -134,89 +135,23 @@ impl Plan {
             logs: Vec::new(),
             strays: Vec::new(),
         };
-        let Listed {
-            ours,
-            copied,
-            mut left_alone,
-        } = inspect::find_logs(&plan.directories)?;
-        left_alone.retain(|(name, _)| {
-            cluster
-                .topics
-                .values()
-                .any(|it| it.name == name.topic.as_str())
-        });
-        let mut folders = BTreeMap::new();
-        for (name, path) in [ours, copied, left_alone].concat() {
-            let log = CopiedLog::read(name.clone(), path.clone(), progress).await?;
-            if let Some(twin) = folders.insert(name, log) {
-                return Err(refuse(
-                    &path,
-                    format!(
-                        "{} is the same partition; move one away",
-                        twin.path.display()
-                    ),
-                ));
-            }
-        }
-        let mut start_offsets = BTreeMap::new();
-        for path in &plan.directories {
-            start_offsets.insert(path.clone(), directory::read_start_offsets(path).await?);
-        }
-
+        let mut folders = Folders::read(&plan.directories, &cluster, progress).await?;
         plan.replay(&[Record::NextProducerId(cluster.next_producer_id)])?;
         plan.add_acls(&cluster)?;
         plan.add_users(&cluster)?;
         for (&id, topic) in &cluster.topics {
-            let name: TopicName = topic
-                .name
-                .parse()
-                .map_err(|error| refuse(&plan.directories[0], error))?;
-            let mut found = Vec::new();
-            for (&index, &(epoch, _)) in &topic.partitions {
-                let name = LogName {
-                    topic: name.clone(),
-                    index,
-                };
-                let Some(log) = folders.remove(&name) else {
-                    let cause = format!(
-                        "the folder of partition {name} is in none of these directories. Name all \
-                         of Kafka's log.dirs or, to begin that partition empty, create the folder"
-                    );
-                    return Err(refuse(&plan.directories[0], cause));
-                };
-                let is_stray = log.topic_id.is_some_and(|claimed| claimed != id);
-                let mut facts = found_log(&log);
-                facts.highest_epoch = facts.highest_epoch.max(Some(epoch));
-                found.push(facts);
-                if is_stray {
-                    let cause = "it belongs to an earlier topic of that name; start and stop Kafka \
-                                 once, which replaces it";
-                    return Err(refuse(&log.path, cause));
-                }
-                let listed = log
-                    .path
-                    .parent()
-                    .and_then(|directory| start_offsets.get(directory));
-                let start = listed.and_then(|offsets| offsets.get(&name.to_string()));
-                plan.note_losses(&log);
-                plan.logs
-                    .push((log, id, start.copied().unwrap_or_default()));
-            }
-            let overrides = settings.of_topic(&cluster, &topic.name);
-            plan.add_topic(
-                Topic {
-                    id,
-                    name,
-                    overrides,
-                    partitions: Vec::new(),
-                },
-                &found,
-            )?;
+            let name = topic.name.parse::<TopicName>();
+            let name = name.map_err(|error| refuse(&plan.directories[0], error))?;
+            let found = plan.claim_logs(&mut folders, id, &name, topic)?;
+            let topic = Topic {
+                id,
+                name,
+                overrides: settings.of_topic(&cluster, &topic.name),
+                partitions: Vec::new(),
+            };
+            plan.add_topic(topic, &found)?;
         }
-        for log in folders
-            .into_values()
-            .filter(|log| log.contents.size_bytes > 0 || log.topic_id.is_some())
-        {
+        for log in folders.into_strays() {
             let path = log.path.display();
             plan.losses.push(format!(
                 "{path}, which Kafka's metadata does not have; it is renamed to end in -stray"
@@ -258,6 +193,41 @@ impl Plan {
             })?;
         }
         self.replay(&Vec::from_iter(acls.iter().cloned().map(Record::Acl)))
+    }
+
+    /// Takes the folder of each of the topic's partitions, to be adopted.
+    fn claim_logs(
+        &mut self,
+        folders: &mut Folders,
+        topic_id: TopicId,
+        topic_name: &TopicName,
+        topic: &KafkaTopic,
+    ) -> Result<Vec<FoundLog>, ImportError> {
+        let mut found = Vec::new();
+        for (&index, &(epoch, _)) in &topic.partitions {
+            let name = LogName {
+                topic: topic_name.clone(),
+                index,
+            };
+            let Some((log, start_offset)) = folders.take(&name) else {
+                let cause = format!(
+                    "the folder of partition {name} is in none of these directories. Name all \
+                     of Kafka's log.dirs or, to begin that partition empty, create the folder"
+                );
+                return Err(refuse(&self.directories[0], cause));
+            };
+            if log.topic_id.is_some_and(|claimed| claimed != topic_id) {
+                let cause = "it belongs to an earlier topic of that name; start and stop Kafka \
+                             once, which replaces it";
+                return Err(refuse(&log.path, cause));
+            }
+            let mut facts = found_log(&log);
+            facts.highest_epoch = facts.highest_epoch.max(Some(epoch));
+            found.push(facts);
+            self.note_losses(&log);
+            self.logs.push((log, topic_id, start_offset));
+        }
+        Ok(found)
     }
 
     /// Adds a topic that has no partitions yet, and then adopts its logs into it.

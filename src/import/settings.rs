@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::cluster::{BROKER_RESOURCE, Cluster, TOPIC_RESOURCE};
+use super::cluster::Cluster;
 use super::{ImportError, refuse};
 use crate::config::{self, Overrides, TopicDefaults};
+use crate::protocol::{BROKER_RESOURCE, TOPIC_RESOURCE};
 use crate::types::NodeId;
 
 pub struct Settings {
