@@ -68,14 +68,7 @@ pub fn alter_settings(
     topic: &TopicName,
     changes: impl Iterator<Item = (String, Option<String>)>,
 ) -> Result<(), ClientError> {
-    let configs = changes.map(|(name, value)| AlterableConfig {
-        name,
-        config_operation: match value {
-            Some(_) => AlterableConfig::SET,
-            None => AlterableConfig::DELETE,
-        },
-        value,
-    });
+    let configs = changes.map(|(name, value)| setting_change(name, value));
     let request = IncrementalAlterConfigsRequest {
         resources: vec![AlterConfigsResource {
             resource_type: TOPIC_RESOURCE,
@@ -88,6 +81,18 @@ pub fn alter_settings(
     let response = client.call_controller(&request)?;
     let result = only(&response.responses, subject)?;
     ClientError::check(result.error_code, result.error_message.as_deref(), subject)
+}
+
+/// Sets the setting or, without a value, deletes it.
+pub(super) fn setting_change(name: String, value: Option<String>) -> AlterableConfig {
+    AlterableConfig {
+        name,
+        config_operation: match value {
+            Some(_) => AlterableConfig::SET,
+            None => AlterableConfig::DELETE,
+        },
+        value,
+    }
 }
 
 /// Adds partitions until the topic has `total`, or only asks whether that would succeed.

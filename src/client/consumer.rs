@@ -25,7 +25,6 @@ const LAYOUT_AGE_MAX: Duration = Duration::from_secs(5);
 /// After so many long polls in a row that bring nothing, the offsets up to a known end may hold no
 /// batch. One would not show that: a broker may answer while it still waits for remote storage.
 const EMPTY_POLLS_MAX: u32 = 4;
-const NO_END: Offset = Offset(i64::MAX);
 
 /// Where to begin in each partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,7 +185,7 @@ fn first_positions(
         };
         let position = Position {
             next: start.min(end),
-            wanted: start..if selection.follows { NO_END } else { end },
+            wanted: start..if selection.follows { Offset::MAX } else { end },
             served_in: 0,
         };
         (index, position)
@@ -277,7 +276,7 @@ impl Reading {
             for index in self.layout.indexes() {
                 self.positions.entry(index).or_insert(Position {
                     next: Offset(0),
-                    wanted: Offset(0)..NO_END,
+                    wanted: Offset(0)..Offset::MAX,
                     served_in: 0,
                 });
             }
@@ -367,7 +366,7 @@ impl Delivery {
         Self {
             topic: topic.clone(),
             partition,
-            wanted: Offset(0)..NO_END,
+            wanted: Offset(0)..Offset::MAX,
             batches,
             aborted: Vec::new(),
         }

@@ -1,12 +1,12 @@
 //! Changes to a cluster: moving replicas, throttling that, elections, removing nodes and upgrading.
 
 use super::overview::PartitionView;
-use super::{Client, ClientError};
+use super::{Client, ClientError, admin};
 use crate::protocol::{
-    AlterConfigsResource, AlterPartitionReassignmentsRequest, AlterableConfig, ApiVersionsRequest,
-    BROKER_RESOURCE, ElectLeadersRequest, ElectLeadersTopic, ErrorCode, FORMAT_FEATURE,
-    FeatureUpdate, IncrementalAlterConfigsRequest, ReassignablePartition, ReassignableTopic,
-    TOPIC_RESOURCE, UnregisterBrokerRequest, UpdateFeaturesRequest,
+    AlterConfigsResource, AlterPartitionReassignmentsRequest, ApiVersionsRequest, BROKER_RESOURCE,
+    ElectLeadersRequest, ElectLeadersTopic, ErrorCode, FORMAT_FEATURE, FeatureUpdate,
+    IncrementalAlterConfigsRequest, ReassignablePartition, ReassignableTopic, TOPIC_RESOURCE,
+    UnregisterBrokerRequest, UpdateFeaturesRequest,
 };
 use crate::types::NodeId;
 
@@ -51,14 +51,7 @@ pub fn throttle(
     partitions: &[PartitionView],
     bytes_per_second: Option<u64>,
 ) -> Result<(), ClientError> {
-    let setting = |name: &str, value: Option<String>| AlterableConfig {
-        name: name.into(),
-        config_operation: match value {
-            Some(_) => AlterableConfig::SET,
-            None => AlterableConfig::DELETE,
-        },
-        value,
-    };
+    let setting = |name: &str, value| admin::setting_change(name.into(), value);
     let rate = bytes_per_second.map(|rate| rate.to_string());
     let mut resources = vec![AlterConfigsResource {
         resource_type: BROKER_RESOURCE,
