@@ -57,6 +57,12 @@ export function figures() {
   return { element, show: (all) => element.replaceChildren(...all.map(one)) };
 }
 
+/** Hides what would be empty until its subject is known to exist. Gives a function that shows it. */
+export function conceal(elements) {
+  for (const element of elements) element.hidden = true;
+  return () => elements.forEach((element) => (element.hidden = false));
+}
+
 export function notify(text) {
   const notice = document.getElementById("notice");
   notice.textContent = text;

@@ -3,7 +3,7 @@
 import { call, repeat } from "./api.js";
 import { chart } from "./chart.js";
 import { dialog } from "./dialog.js";
-import { badge, button, choice, el, field, figures, heading, link, notify } from "./dom.js";
+import { badge, button, choice, conceal, el, field, figures, heading, link, notify } from "./dom.js";
 import { brief, count, printable, withZone } from "./format.js";
 import { lags } from "./samples.js";
 import { numeric, table } from "./table.js";
@@ -137,10 +137,14 @@ export function groupPage(main, signal, id) {
     button("Delete", () => remove(id), { class: "danger" }),
     button("Reset offsets", () => group && reset(group, refresh), { class: "primary" }),
   ];
-  main.append(heading(printable(id), ...actions), totals.element, plot.element, partitions.element, members.element);
+  const cards = [totals, plot, partitions, members].map((it) => it.element);
+  const reveal = conceal(cards);
+  main.append(heading(printable(id), ...actions), ...cards);
 
   async function refresh() {
     group = await call("GET", ["groups", id], {}, signal);
+    // First, since a chart measures its width.
+    reveal();
     if (group.lag !== null) lags.add(id, group.lag);
     totals.show([
       ["Lag", count(group.lag)],

@@ -2,7 +2,7 @@
 
 import { call, repeat } from "./api.js";
 import { dialog, optionalNumber, pairs } from "./dialog.js";
-import { badge, button, el, field, figures, heading, link, notify } from "./dom.js";
+import { badge, button, conceal, el, field, figures, heading, link, notify } from "./dom.js";
 import { count, printable } from "./format.js";
 import { produce } from "./produce.js";
 import { recordBrowser } from "./records.js";
@@ -110,11 +110,13 @@ export function topicPage(main, signal, name, wanted) {
     button("Produce a record", () => produce(name, () => Promise.all([refresh(), tab.reload?.()])), { class: "primary" }),
   ];
   const title = heading(printable(name), button("Delete", () => remove(name), { class: "danger" }), ...forTopics);
+  const reveal = conceal([totals.element, ...tab.elements]);
   main.append(title, totals.element, el("nav", { "aria-label": "Topic" }, links), ...tab.elements);
 
   let dueAt = 0;
   async function refresh() {
     const topic = await call("GET", ["topics", name], { all_configs: true }, signal);
+    reveal();
     dueAt = Date.now() + PAUSE_MS_PER_PARTITION * topic.partitions.length;
     for (const action of forTopics) action.hidden = Boolean(topic.configs?.["view.source"]?.value);
     totals.show(summary(topic));
