@@ -35,6 +35,7 @@ pub fn describe(mut client: Client, call: &Call) -> Result<Response> {
 }
 
 pub fn delete(mut client: Client, call: &Call) -> Result<Response> {
+    call.refuse_parameters()?;
     groups::delete(&mut client, &call.name)?;
     Ok(Response::json(json!({"id": call.name})))
 }

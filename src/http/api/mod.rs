@@ -228,6 +228,14 @@ impl Call {
         self.name.parse().map_err(Fault::bad)
     }
 
+    /// For a change that takes none: a deletion must not pass over `?dry_run=true`.
+    fn refuse_parameters(&self) -> Result<()> {
+        match self.query.is_empty() {
+            true => Ok(()),
+            false => Err(Fault::bad("this call takes no parameters")),
+        }
+    }
+
     /// From the body if the method has one, and otherwise from the query.
     fn parameters<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         match &self.body {
@@ -240,6 +248,24 @@ impl Call {
                 .map_err(|it| Fault::bad(format!("in the query, {it}"))),
         }
     }
+}
+
+#[test]
+fn a_deletion_with_a_query_is_refused() {
+    use crate::client::fake::FakeBroker;
+    let broker = FakeBroker::start();
+    let call = Call {
+        name: "t".into(),
+        query: "dry_run=true".into(),
+        body: None,
+    };
+    for delete in [topics::delete, groups::delete] {
+        let client = Client::connect(&Bootstrap::plain(&broker.address), PATIENCE).unwrap();
+        assert!(delete(client, &call).is_err());
+    }
+    let state = broker.state();
+    let mut sent = state.headers.iter().map(|header| header.api_key);
+    assert!(sent.all(|key| key == crate::protocol::ApiKey::API_VERSIONS));
 }
 
 #[test]

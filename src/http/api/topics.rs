@@ -75,6 +75,7 @@ pub fn alter(mut client: Client, call: &Call) -> Result<Response> {
 }
 
 pub fn delete(mut client: Client, call: &Call) -> Result<Response> {
+    call.refuse_parameters()?;
     admin::delete_topic(&mut client, &call.topic()?)?;
     Ok(Response::json(json!({"name": call.name})))
 }
