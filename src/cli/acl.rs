@@ -8,8 +8,8 @@ use clap::ArgGroup;
 use serde_json::json;
 
 use super::Patience;
-use super::consent::Consent;
-use super::table::Table;
+use super::consent::{Consent, require_shown};
+use super::table::{Table, counted};
 use crate::client::{Bootstrap, Client, acls};
 use crate::metadata::{
     Acl, AclFilter, CLUSTER_NAME, NameRule, Operation, PatternType, Permission, ResourceType,
@@ -103,11 +103,11 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
         Action::Add(selection) => {
             let new = selection.acls()?;
             acls::create(&mut connect()?, &new)?;
-            print(&new, args.json)
+            Ok(print(&new, args.json)?)
         }
         Action::List(selection) => {
             let filters = selection.filters(NameRule::Match)?;
-            print(&select(&mut connect()?, &filters)?, args.json)
+            Ok(print(&select(&mut connect()?, &filters)?, args.json)?)
         }
         Action::Remove { selection, consent } => {
             let (filters, client) = (selection.filters(NameRule::Literal)?, &mut connect()?);
@@ -115,9 +115,8 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
             if doomed.is_empty() {
                 return Err("no ACL matches; `corelane acl list` shows them".into());
             }
-            print(&doomed, args.json)?;
-            let plural = if doomed.len() == 1 { "" } else { "s" };
-            let counted = format!("{} ACL{plural}", doomed.len());
+            require_shown(print(&doomed, args.json))?;
+            let counted = counted(doomed.len(), "ACL");
             consent.obtain(&format!("Remove {counted}?"))?;
             acls::delete(client, &doomed)?;
             Ok(writeln!(io::stderr(), "removed {counted}")?)
@@ -137,7 +136,7 @@ fn select(client: &mut Client, filters: &[AclFilter]) -> Result<Vec<Acl>> {
     Ok(all)
 }
 
-fn print(acls: &[Acl], is_json: bool) -> Result<()> {
+fn print(acls: &[Acl], is_json: bool) -> io::Result<()> {
     let cells = |acl: &Acl| {
         [
             acl.principal.clone(),

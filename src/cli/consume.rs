@@ -9,10 +9,10 @@ use std::thread;
 use std::time::Duration;
 
 use clap::value_parser;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Patience;
+use super::output::{is_output_closed, note};
 use super::record_format::{self, RecordFormat};
 use crate::client::{Bootstrap, Consumer, Event, Membership, Selection, Start};
 use crate::operator::position;
@@ -192,19 +192,6 @@ impl Printer {
         }
         Ok(self.output.flush()?)
     }
-}
-
-pub fn note(text: &str) {
-    // The records matter, whether or not anybody reads the notes.
-    let _ = writeln!(io::stderr(), "note: {text}");
-}
-
-/// Lets `consume | head` end on a topic that has gone quiet, where no write would fail.
-pub fn is_output_closed() -> bool {
-    let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
-    poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && (watched[0].revents()).intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 fn isolation(text: &str) -> Result<Isolation, &'static str> {

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::consume::is_output_closed;
+use super::output::is_output_closed;
 use super::{Patience, record_format};
 use crate::client::{Bootstrap, Finder, Query};
 use crate::operator::time;

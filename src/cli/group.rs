@@ -6,9 +6,10 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::value_parser;
 
-use super::consent::Consent;
-use super::table::{Table, or_dash, printable};
-use super::{Patience, consume};
+use super::Patience;
+use super::consent::{Consent, Preview, require_shown};
+use super::output::note;
+use super::table::{Table, counted, or_dash, printable};
 use crate::client::groups::{self, TopicPartition};
 use crate::client::{Bootstrap, Client, Start};
 use crate::operator::group::{self, GroupFault, GroupReport, Reset};
@@ -64,6 +65,7 @@ enum Action {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("dry_run", |dry_run| dry_run.conflicts_with("yes")))]
 struct ResetArgs {
     group: String,
     /// Where the group goes on in each partition, written as for `consume --from`
@@ -75,14 +77,8 @@ struct ResetArgs {
     /// Only this partition; may be repeated
     #[arg(long, short, requires = "topic", value_name = "N", value_parser = value_parser!(i32).range(0..))]
     partition: Vec<i32>,
-    /// Show what would change, and change nothing
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
-    /// Print an object for each partition
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
 }
 
 pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
@@ -158,24 +154,28 @@ fn describe(client: &mut Client, named: Option<String>, is_json: bool) -> Result
 }
 
 fn reset(client: &mut Client, args: ResetArgs) -> Result<()> {
-    let id = &args.group;
+    let (id, preview) = (&args.group, &args.preview);
     let indexes = Vec::from_iter(args.partition.iter().copied().map(PartitionIndex));
     let plan = Reset::plan(client, id, &args.topic, &indexes, args.to)?;
     let new = &plan.new;
     if let Start::Offset(wanted) = args.to {
         note_clamping(wanted, new);
     }
-    let shown = show_plan(&plan, args.json);
-    if args.dry_run {
+    let shown = show_plan(&plan, preview.json);
+    if preview.dry_run {
         return Ok(shown?);
     }
-    // A closed pipe must not count as a success while the reset is still to come.
-    shown.map_err(|error| format!("nothing was changed: {error}"))?;
-    args.consent
+    require_shown(shown)?;
+    preview
+        .consent
         .obtain(&format!("Reset group {id:?} like this?"))?;
     groups::commit(client, id, new)?;
-    if !args.json {
-        writeln!(io::stdout(), "reset {} of group {id:?}", count(new.len()))?;
+    if !preview.json {
+        writeln!(
+            io::stdout(),
+            "reset {} of group {id:?}",
+            counted(new.len(), "offset")
+        )?;
     }
     Ok(())
 }
@@ -189,14 +189,14 @@ fn note_clamping(wanted: Offset, new: &BTreeMap<TopicPartition, Offset>) {
     let (raised, lowered) = (count_of(Offset::gt), count_of(Offset::lt));
     for (moved, side, edge) in [(raised, "before", "start"), (lowered, "past", "end")] {
         if moved > 0 {
-            consume::note(&format!(
+            note(&format!(
                 "offset {wanted} is {side} the {edge} of {moved} of the partitions, so the group \
                  goes to the {edge} there"
             ));
         }
     }
     if lowered > 0 && wanted >= LIKE_A_TIME {
-        consume::note(time::BARE_NUMBERS);
+        note(time::BARE_NUMBERS);
     }
 }
 
@@ -230,7 +230,10 @@ fn delete_offsets(
     if offsets.is_empty() {
         return Err(format!("group {id:?} has no such offsets in topic {topic}").into());
     }
-    let what = format!("{} of group {id:?} in topic {topic}", count(offsets.len()));
+    let what = format!(
+        "{} of group {id:?} in topic {topic}",
+        counted(offsets.len(), "offset")
+    );
     consent.obtain(&format!("Delete {what}?"))?;
     groups::delete_offsets(client, id, offsets.keys())?;
     Ok(writeln!(io::stdout(), "deleted {what}")?)
@@ -238,9 +241,4 @@ fn delete_offsets(
 
 fn no_such_group(id: &str) -> Box<dyn Error> {
     GroupFault::Missing(id.into()).into()
-}
-
-fn count(offset_count: usize) -> String {
-    let plural = if offset_count == 1 { "" } else { "s" };
-    format!("{offset_count} offset{plural}")
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
+use super::consent::confirm;
 use super::offline::{self, Result, say};
 use crate::config::{STANDARD_AUTHORIZER, TopicDefaults};
 use crate::import::{Identity, Plan};
@@ -63,7 +64,7 @@ pub fn run(args: Args) -> Result<()> {
     // A host that cannot run the broker should keep its Kafka.
     let executor = Executor::start("import", None)?;
     if !args.yes {
-        offline::confirm("Import?")?;
+        confirm("Import?")?;
     }
     let bar = offline::progress_bar("importing", Some(plan.size_bytes()));
     block_on(executor.call(async move || plan.carry_out(&|bytes| bar.inc(bytes)).await))?;

@@ -15,6 +15,7 @@ mod group_report;
 mod import;
 mod manual;
 mod offline;
+mod output;
 mod produce;
 mod record_format;
 mod serve;

@@ -1,4 +1,4 @@
-//! What the commands that work on files share: exit codes, locks, questions and progress bars.
+//! What the commands that work on files share: exit codes, locks and progress bars.
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -48,17 +48,6 @@ pub fn resolve(directories: &[PathBuf]) -> Result<Vec<PathBuf>> {
 pub fn lock(directories: &[PathBuf], will_write: bool) -> Result<Vec<OfflineLock>> {
     let lock = |path: &PathBuf| Ok(OfflineLock::acquire(path, will_write)?);
     directories.iter().map(lock).collect()
-}
-
-/// Fails unless the answer is yes.
-pub fn confirm(question: &str) -> Result<()> {
-    eprint!("{question} [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err("nothing was changed; answer yes, or give --yes".into()),
-    }
 }
 
 /// Is drawn only on a terminal.

@@ -1,6 +1,8 @@
-//! Text in columns, safe to show on a terminal.
+//! Text in columns, safe to show on a terminal, and the values that go into it.
 
 use std::fmt;
+
+use crate::types::NodeId;
 
 /// A longer cell, which a client can cause, shifts only its own row.
 const PADDED_WIDTH_MAX: usize = 200;
@@ -45,6 +47,16 @@ pub fn printable(text: &str) -> String {
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), |value| value.to_string())
+}
+
+pub fn listed(ids: &[NodeId]) -> String {
+    Vec::from_iter(ids.iter().map(NodeId::to_string)).join(",")
+}
+
+/// Such as `1 offset` or `2 offsets`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }
 
 #[cfg(test)]

@@ -7,10 +7,10 @@ use clap::{ArgGroup, value_parser};
 
 use super::cluster::moving::{self, Moves};
 use super::consent::Consent;
-use super::table::Table;
+use super::table::{Table, counted, or_dash};
 use super::{Patience, offline, setting, trim};
 use crate::client::{Bootstrap, Client, NewTopic, admin};
-use crate::operator::topic::{self, TopicReport};
+use crate::operator::topic::{self, Summary, TopicReport};
 use crate::protocol::ErrorCode;
 use crate::types::TopicName;
 
@@ -150,27 +150,25 @@ fn create(client: &mut Client, args: CreateArgs) -> Result<(), Box<dyn Error>> {
     }
     // The next command of a script must find the topic.
     let count = (client.settled(|client| client.topic(name))?).partition_count();
-    let plural = if count == 1 { "" } else { "s" };
-    writeln!(
+    let partitions = counted(count, "partition");
+    Ok(writeln!(
         io::stdout(),
-        "created topic {name} with {count} partition{plural}"
-    )?;
-    Ok(())
+        "created topic {name} with {partitions}"
+    )?)
 }
 
 fn list(client: &mut Client, is_json: bool) -> Result<(), Box<dyn Error>> {
-    let topics = Vec::from_iter(admin::topics(client)?.iter().map(topic::summary));
-    let name = |it: &serde_json::Value| it["name"].as_str().unwrap_or_default().to_owned();
+    let topics = topic::summaries(client)?;
+    let name = |topic: &Summary| topic.name.clone().unwrap_or_default();
     if !is_json && io::stdout().is_terminal() {
         let rows = topics.iter().map(|it| {
-            let numbers = [
-                "partition_count",
-                "replication_factor",
-                "leaderless",
-                "under_replicated",
-            ];
-            let [a, b, c, d] = numbers.map(|field| it[field].to_string());
-            [name(it), a, b, c, d]
+            [
+                name(it),
+                it.partition_count.to_string(),
+                or_dash(it.replication_factor),
+                it.leaderless.to_string(),
+                it.under_replicated.to_string(),
+            ]
         });
         let heading = [
             "topic",
@@ -183,7 +181,7 @@ fn list(client: &mut Client, is_json: bool) -> Result<(), Box<dyn Error>> {
     }
     for topic in &topics {
         match is_json {
-            true => writeln!(io::stdout(), "{topic}")?,
+            true => writeln!(io::stdout(), "{}", topic.to_json())?,
             false => writeln!(io::stdout(), "{}", name(topic))?,
         }
     }
@@ -217,7 +215,7 @@ fn alter(client: &mut Client, args: AlterArgs) -> Result<(), Box<dyn Error>> {
         }
         let moves = Moves::to_replication_factor(client, name, count.into())?;
         return moves.carry_out(client, &args.moving);
-    } else if args.moving.changes_anything() {
+    } else if args.moving.is_any_given() {
         return Err("--dry-run, --throttle and --json go only with --replication-factor".into());
     }
     let set = args

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use super::table::printable;
+use super::table::{listed, or_dash, printable};
 use crate::operator::topic::{TopicReport, source};
-use crate::types::{NodeId, Offset};
+use crate::types::NodeId;
 
 fn rows(report: &TopicReport) -> Vec<[String; 6]> {
-    let list = |nodes: &[NodeId]| Vec::from_iter(nodes.iter().map(NodeId::to_string)).join(",");
-    let offset = |offset: Option<&Offset>| offset.map_or("-".into(), Offset::to_string);
     let heading = ["partition", "leader", "replicas", "in-sync", "start", "end"];
     let rows = report.layout.partitions.iter().map(|(index, partition)| {
         [
@@ -17,10 +15,10 @@ fn rows(report: &TopicReport) -> Vec<[String; 6]> {
                 NodeId::NONE => "none".into(),
                 leader => leader.to_string(),
             },
-            list(&partition.replica_nodes),
-            list(&partition.isr_nodes),
-            offset(report.start_offsets.get(index)),
-            offset(report.end_offsets.get(index)),
+            listed(&partition.replica_nodes),
+            listed(&partition.isr_nodes),
+            or_dash(report.start_offsets.get(index)),
+            or_dash(report.end_offsets.get(index)),
         ]
     });
     [heading.map(String::from)]

@@ -7,14 +7,15 @@ use std::io::{self, Write};
 use clap::value_parser;
 use serde_json::json;
 
-use super::consent::Consent;
+use super::consent::{Preview, require_shown};
 use super::table::Table;
 use crate::client::{Client, Start, admin};
 use crate::operator::position::{self, Wanted};
 use crate::operator::time;
-use crate::types::{PartitionIndex, TopicName};
+use crate::types::{Offset, PartitionIndex, TopicName};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("dry_run", |dry_run| dry_run.conflicts_with("yes")))]
 pub struct Args {
     name: TopicName,
     /// What each partition will start with, written as for `consume --from`
@@ -23,18 +24,19 @@ pub struct Args {
     /// Only this partition; may be repeated
     #[arg(long, short, value_name = "N", value_parser = value_parser!(i32).range(0..))]
     partition: Vec<i32>,
-    /// Show what would be deleted, and delete nothing
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
-    /// Print an object for each partition
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
+}
+
+/// A partition's start offset, before the trim and after it.
+struct Cut {
+    index: PartitionIndex,
+    old: Offset,
+    new: Offset,
 }
 
 pub fn run(client: &mut Client, args: Args) -> Result<(), Box<dyn Error>> {
-    let name = &args.name;
+    let (name, preview) = (&args.name, &args.preview);
     let indexes = Vec::from_iter(args.partition.iter().copied().map(PartitionIndex));
     let wanted = Wanted::from([(name.clone(), indexes)]);
     let old = position::locate(client, wanted.clone(), Start::Earliest)?;
@@ -50,42 +52,41 @@ pub fn run(client: &mut Client, args: Args) -> Result<(), Box<dyn Error>> {
         )
         .into());
     }
-    let changes = Vec::from_iter(
-        old.values()
-            .zip(&new)
-            .map(|(&old, (at, &new))| (at.1, old, new)),
-    );
-    let shown = if args.json {
-        changes.iter().try_for_each(|(index, old, new)| {
-            let object = json!({
-                "topic": name.as_str(),
-                "partition": index.0,
-                "old_start_offset": old.0,
-                "new_start_offset": new.0,
-            });
-            writeln!(io::stdout(), "{object}")
-        })
-    } else {
-        let rows = (changes.iter())
-            .map(|&(index, old, new)| [index.0.into(), old.0, new.0, new - old])
-            .map(|row| row.map(|number| number.to_string()));
-        let table = Table::new(["partition", "start", "new start", "deleted"], rows);
-        write!(io::stdout(), "{table}")
-    };
-    if args.dry_run {
+    let cuts = (old.values().zip(&new)).map(|(&old, (&(_, index), &new))| Cut { index, old, new });
+    let cuts = Vec::from_iter(cuts);
+    let shown = show(name, &cuts, preview.json);
+    if preview.dry_run {
         return Ok(shown?);
     }
-    shown.map_err(|error| format!("nothing was deleted: {error}"))?;
-    let count: i64 = changes.iter().map(|&(_, old, new)| new - old).sum();
+    require_shown(shown)?;
+    let count: i64 = cuts.iter().map(|cut| cut.new - cut.old).sum();
     if count > 0 {
-        (args.consent).obtain(&format!(
-            "Delete {count} offset(s) of topic {name} for good?"
-        ))?;
-        let starts = BTreeMap::from_iter(changes.iter().map(|&(index, _, new)| (index, new)));
+        let question = format!("Delete {count} offset(s) of topic {name} for good?");
+        preview.consent.obtain(&question)?;
+        let starts = BTreeMap::from_iter(cuts.iter().map(|cut| (cut.index, cut.new)));
         client.settled(|client| admin::delete_records(client, name, &starts))?;
     }
-    if !args.json {
+    if !preview.json {
         writeln!(io::stdout(), "deleted {count} offset(s) of topic {name}")?;
     }
     Ok(())
+}
+
+fn show(name: &TopicName, cuts: &[Cut], is_json: bool) -> io::Result<()> {
+    if is_json {
+        return cuts.iter().try_for_each(|cut| {
+            let object = json!({
+                "topic": name.as_str(),
+                "partition": cut.index.0,
+                "old_start_offset": cut.old.0,
+                "new_start_offset": cut.new.0,
+            });
+            writeln!(io::stdout(), "{object}")
+        });
+    }
+    let rows = (cuts.iter())
+        .map(|&Cut { index, old, new }| [index.0.into(), old.0, new.0, new - old])
+        .map(|row| row.map(|number| number.to_string()));
+    let table = Table::new(["partition", "start", "new start", "deleted"], rows);
+    write!(io::stdout(), "{table}")
 }

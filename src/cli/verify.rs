@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
+use super::consent::confirm;
 use super::offline::{self, Result, say};
 use crate::quorum::{self, Quorum};
 use crate::runtime::{Executor, disk};
@@ -110,7 +111,7 @@ fn repair(damaged: Vec<LogReport>, yes: bool) -> Result<()> {
     }
     let executor = Executor::start("repair", None)?;
     if !yes {
-        offline::confirm("Repair?")?;
+        confirm("Repair?")?;
     }
     for report in damaged {
         let name = report.name.clone();

@@ -24,7 +24,10 @@ pub struct Shown<'a> {
     pub field_bytes_max: usize,
 }
 
-struct ShownHeader<'a>(Header<'a>, usize);
+struct ShownHeader<'a> {
+    header: Header<'a>,
+    bytes_max: usize,
+}
 
 /// A record to be written, as [`Shown`] prints it or as one would type it.
 #[derive(Deserialize)]
@@ -57,13 +60,16 @@ struct GivenHeader<'a> {
     value_base64: Option<String>,
 }
 
+/// A header's key and value.
+type Pair = (Vec<u8>, Option<Vec<u8>>);
+
 #[derive(Debug, Default, PartialEq)]
 pub struct NewRecord {
     pub partition: Option<PartitionIndex>,
     pub timestamp: Option<Timestamp>,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
-    pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub headers: Vec<Pair>,
 }
 
 impl Serialize for Shown<'_> {
@@ -82,7 +88,10 @@ impl Serialize for Shown<'_> {
             && let Some(header) = headers.next()
         {
             let bytes = header.key.len() + header.value.map_or(0, <[u8]>::len);
-            shown.push(ShownHeader(header, room));
+            shown.push(ShownHeader {
+                header,
+                bytes_max: room,
+            });
             room = room.saturating_sub(bytes + HEADER_OVERHEAD_BYTES);
         }
         object.serialize_entry("headers", &shown)?;
@@ -96,8 +105,8 @@ impl Serialize for Shown<'_> {
 impl Serialize for ShownHeader<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut object = serializer.serialize_map(None)?;
-        put_field(&mut object, "key", Some(self.0.key), self.1)?;
-        put_field(&mut object, "value", self.0.value, self.1)?;
+        put_field(&mut object, "key", Some(self.header.key), self.bytes_max)?;
+        put_field(&mut object, "value", self.header.value, self.bytes_max)?;
         object.end()
     }
 }
@@ -160,8 +169,6 @@ impl NewRecord {
         }
     }
 }
-
-type Pair = (Vec<u8>, Option<Vec<u8>>);
 
 fn headers(json: &RawValue) -> Result<Vec<Pair>, String> {
     let malformed = |error: serde_json::Error| format!("in the headers, {error}");

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::status::numbers;
 use crate::client::{Client, ClientError, Layout, admin};
 use crate::config::{self, Source};
 use crate::protocol::{DescribedConfig, ErrorCode, ListOffsetsPartition, MetadataTopic};
-use crate::types::{NodeId, Offset, PartitionIndex, TopicName};
+use crate::types::{NodeId, Offset, PartitionIndex, TopicId, TopicName};
 
 pub struct TopicReport {
     pub layout: Layout,
@@ -18,6 +19,20 @@ pub struct TopicReport {
     /// The right to describe a topic does not include them.
     pub are_settings_hidden: bool,
     pub is_relaxed: bool,
+}
+
+/// A topic in a list.
+pub struct Summary {
+    pub name: Option<String>,
+    id: TopicId,
+    pub partition_count: usize,
+    /// Of the partition that has the fewest replicas.
+    pub replication_factor: Option<usize>,
+    /// How many partitions have no leader.
+    pub leaderless: usize,
+    /// How many of the others have a replica out of sync.
+    pub under_replicated: usize,
+    is_internal: bool,
 }
 
 impl TopicReport {
@@ -58,7 +73,6 @@ impl TopicReport {
     }
 
     pub fn to_json(&self) -> Value {
-        let numbers = |nodes: &[NodeId]| Vec::from_iter(nodes.iter().map(|node| node.0));
         let partitions = self.layout.partitions.iter().map(|(index, partition)| {
             json!({
                 "partition": index.0,
@@ -83,20 +97,41 @@ impl TopicReport {
     }
 }
 
-/// A topic in a list.
-pub fn summary(topic: &MetadataTopic) -> Value {
-    let partitions = || topic.partitions.iter();
-    let is_led = |leader| leader != NodeId::NONE;
-    let short = partitions().filter(|it| it.isr_nodes.len() < it.replica_nodes.len());
-    json!({
-        "name": topic.name,
-        "id": topic.topic_id.to_string(),
-        "partition_count": topic.partitions.len(),
-        "replication_factor": partitions().map(|it| it.replica_nodes.len()).min(),
-        "leaderless": partitions().filter(|it| !is_led(it.leader_id)).count(),
-        "under_replicated": short.filter(|it| is_led(it.leader_id)).count(),
-        "internal": topic.is_internal,
-    })
+/// Every topic, in the order of their names.
+pub fn summaries(client: &mut Client) -> Result<Vec<Summary>, ClientError> {
+    Ok(admin::topics(client)?
+        .into_iter()
+        .map(Summary::of)
+        .collect())
+}
+
+impl Summary {
+    fn of(topic: MetadataTopic) -> Self {
+        let partitions = || topic.partitions.iter();
+        let led = || partitions().filter(|it| it.leader_id != NodeId::NONE);
+        let short = led().filter(|it| it.isr_nodes.len() < it.replica_nodes.len());
+        Self {
+            partition_count: topic.partitions.len(),
+            replication_factor: partitions().map(|it| it.replica_nodes.len()).min(),
+            leaderless: topic.partitions.len() - led().count(),
+            under_replicated: short.count(),
+            is_internal: topic.is_internal,
+            id: topic.topic_id,
+            name: topic.name,
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "name": self.name,
+            "id": self.id.to_string(),
+            "partition_count": self.partition_count,
+            "replication_factor": self.replication_factor,
+            "leaderless": self.leaderless,
+            "under_replicated": self.under_replicated,
+            "internal": self.is_internal,
+        })
+    }
 }
 
 /// Raises the number of partitions, and changes settings; one without a value goes back to its

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Consent, listed, numbers};
+use super::{listed, numbers};
+use crate::cli::consent::Preview;
 use crate::cli::offline::Result;
 use crate::cli::table::{Table, or_dash};
 use crate::client::overview::{Overview, PartitionView};
@@ -23,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "N", requires = "topic")]
     partition: Vec<i32>,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
 }
 
 pub fn run(client: &mut Client, args: &Args) -> Result<()> {
@@ -35,9 +36,9 @@ pub fn run(client: &mut Client, args: &Args) -> Result<()> {
     }
     let mut partitions = Overview::read_fresh(client)?.partitions;
     partitions.retain(|it| args.names(it) && args.is_needed_by(it));
-    let consent = &args.consent;
+    let preview = &args.preview;
     if partitions.is_empty() {
-        consent.tell("no partition needs this election");
+        preview.tell("no partition needs this election");
         return Ok(());
     }
     let rows = (partitions.iter()).map(|it| [it.name(), or_dash(it.leader), listed(&it.replicas)]);
@@ -58,12 +59,12 @@ pub fn run(client: &mut Client, args: &Args) -> Result<()> {
              for good, even if the broker that has them returns.",
         ),
     };
-    consent.show(format!("{table}{effect}"), objects);
-    if !consent.is_given("Elect them?")? {
+    preview.show(format!("{table}{effect}"), objects);
+    if !preview.is_accepted("Elect them?")? {
         return Ok(());
     }
     let mut refusals = steering::elect(client, &partitions, election_type)?;
-    consent.tell(format!(
+    preview.tell(format!(
         "elected {} leader(s)",
         partitions.len() - refusals.len()
     ));

@@ -9,13 +9,11 @@ mod plan_tests;
 mod recover;
 mod status;
 
-use std::fmt::Display;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::Patience;
-use super::offline::{self, Result};
+use super::offline::Result;
+use super::table::listed;
 use crate::client::Bootstrap;
 use crate::operator::status::numbers;
 use crate::types::NodeId;
@@ -54,20 +52,6 @@ enum Action {
     Recover(recover::Args),
 }
 
-/// How a change is shown and agreed to.
-#[derive(Debug, clap::Args)]
-struct Consent {
-    /// Show what would change, and stop
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask for confirmation
-    #[arg(long, short)]
-    yes: bool,
-    /// Print an object for each change
-    #[arg(long)]
-    json: bool,
-}
-
 pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
     let connect = || args.patience.connect(bootstrap);
     match &args.action {
@@ -81,36 +65,7 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
     }
 }
 
-impl Consent {
-    fn show(&self, text: impl Display, objects: impl IntoIterator<Item = Value>) {
-        match self.json {
-            true => objects.into_iter().for_each(offline::say),
-            false => offline::say(text),
-        }
-    }
-
-    /// Standard output has only objects, if those were asked for.
-    fn tell(&self, text: impl Display) {
-        match self.json {
-            true => eprintln!("{text}"),
-            false => offline::say(text),
-        }
-    }
-
-    /// False for a dry run. Any answer but yes is an error.
-    fn is_given(&self, question: &str) -> Result<bool> {
-        if !self.dry_run && !self.yes {
-            offline::confirm(question)?;
-        }
-        Ok(!self.dry_run)
-    }
-}
-
 fn node_id(text: &str) -> std::result::Result<NodeId, &'static str> {
     let number = text.parse().ok().filter(|&number| number >= 0);
     number.map(NodeId).ok_or("expected a node's id")
-}
-
-fn listed(ids: &[NodeId]) -> String {
-    Vec::from_iter(ids.iter().map(NodeId::to_string)).join(",")
 }

@@ -10,7 +10,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::plan::{self, Assignment, Racks, TooFewBrokers};
-use super::{Consent, POLL_INTERVAL, listed, numbers};
+use super::{POLL_INTERVAL, listed, numbers};
+use crate::cli::consent::Preview;
 use crate::cli::offline::Result;
 use crate::cli::table::Table;
 use crate::client::overview::{self, Overview, PartitionView};
@@ -24,7 +25,7 @@ pub struct Options {
     #[arg(long, value_name = "BYTES", value_parser = rate)]
     throttle: Option<u64>,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
 }
 
 /// A cluster, and where its replicas should be.
@@ -70,9 +71,9 @@ pub(super) fn drain(client: &mut Client, leaving: &[NodeId], options: &Options) 
 }
 
 impl Options {
-    /// Whether a command that moves nothing would mislead by ignoring these.
-    pub fn changes_anything(&self) -> bool {
-        self.consent.dry_run || self.consent.json || self.throttle.is_some()
+    /// Apart from `--yes`. A command that moves nothing would mislead by ignoring the others.
+    pub fn is_any_given(&self) -> bool {
+        self.preview.dry_run || self.preview.json || self.throttle.is_some()
     }
 }
 
@@ -159,7 +160,7 @@ impl Moves {
     }
 
     fn move_replicas(self, client: &mut Client, options: &Options) -> Result<()> {
-        let consent = &options.consent;
+        let preview = &options.preview;
         let (mut moving, mut new) = (Vec::new(), Vec::new());
         for (partition, target) in self.overview.partitions.iter().zip(self.planned) {
             let is_new = partition.lasting_replicas() != target;
@@ -173,21 +174,21 @@ impl Moves {
             }
         }
         if moving.is_empty() {
-            if options.throttle.is_some() && !consent.dry_run {
+            if options.throttle.is_some() && !preview.dry_run {
                 steering::throttle(client, &self.overview.partitions, None)?;
             }
-            consent.tell("no replica needs to move");
+            preview.tell("no replica needs to move");
             return Ok(());
         }
-        show(&moving, consent);
-        if !consent.is_given("Move them?")? {
+        show(&moving, preview);
+        if !preview.is_accepted("Move them?")? {
             return Ok(());
         }
         if options.throttle.is_some() {
             client.retrying(|client| steering::throttle(client, &moving, options.throttle))?;
         }
         let again = "to wait for them and clear any throttle, give this command again";
-        consent.tell(format!("the moves go on if this is interrupted; {again}"));
+        preview.tell(format!("the moves go on if this is interrupted; {again}"));
         let outcome = (client.retrying(|client| steering::reassign(client, &new)))
             .map_err(Into::into)
             .and_then(|()| wait(client, &moving));
@@ -199,12 +200,12 @@ impl Moves {
         // A leader that cannot take over yet does so later, by itself.
         client.retrying(|client| steering::elect(client, &moving, PREFERRED_ELECTION))?;
         check_arrival(client, &moving)?;
-        consent.tell(format!("moved {} partition(s)", moving.len()));
+        preview.tell(format!("moved {} partition(s)", moving.len()));
         Ok(())
     }
 }
 
-fn show(moving: &[PartitionView], consent: &Consent) {
+fn show(moving: &[PartitionView], preview: &Preview) {
     let rows = (moving.iter()).map(|it| {
         [
             it.name(),
@@ -226,7 +227,7 @@ fn show(moving: &[PartitionView], consent: &Consent) {
         })
     });
     let copies: usize = copies.sum();
-    consent.show(format!("{table}{copies} replica(s) to copy"), objects);
+    preview.show(format!("{table}{copies} replica(s) to copy"), objects);
 }
 
 fn wait(client: &mut Client, moving: &[PartitionView]) -> Result<()> {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use clap::value_parser;
 use serde_json::json;
 
-use super::{Consent, POLL_INTERVAL, node_id};
+use super::{POLL_INTERVAL, node_id};
+use crate::cli::consent::Preview;
 use crate::cli::offline::Result;
 use crate::client::overview::{self, Overview};
 use crate::client::{Client, steering};
@@ -24,7 +25,7 @@ pub struct RemoveArgs {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
 }
 
 #[derive(Debug, clap::Args)]
@@ -33,11 +34,11 @@ pub struct UpgradeArgs {
     #[arg(long, value_name = "FORMAT", value_parser = value_parser!(i16).range(1..))]
     to: Option<i16>,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
 }
 
 pub fn remove(client: &mut Client, args: &RemoveArgs) -> Result<()> {
-    let (node, consent) = (args.node, &args.consent);
+    let (node, preview) = (args.node, &args.preview);
     let (quorum, overview) = (overview::quorum(client)?, Overview::read(client)?);
     let mut members = quorum.current_voters.iter().chain(&quorum.observers);
     if !members.any(|it| it.replica_id == node) && !overview.brokers.contains_key(&node) {
@@ -56,11 +57,11 @@ pub fn remove(client: &mut Client, args: &RemoveArgs) -> Result<()> {
     let voters = (quorum.current_voters.iter())
         .filter(|it| it.replica_id != node)
         .count();
-    consent.show(
+    preview.show(
         format!("Node {node} has {held} replica(s). The quorum will have {voters} voter(s)."),
         [json!({"node": node.0, "replicas": held, "voters_left": voters})],
     );
-    if !consent.is_given("Remove it?")? {
+    if !preview.is_accepted("Remove it?")? {
         return Ok(());
     }
     let deadline = Instant::now() + DEPARTURE_PATIENCE;
@@ -70,26 +71,26 @@ pub fn remove(client: &mut Client, args: &RemoveArgs) -> Result<()> {
         }
         thread::sleep(POLL_INTERVAL);
     }
-    consent.tell(format!("removed node {node}"));
+    preview.tell(format!("removed node {node}"));
     Ok(())
 }
 
 pub fn upgrade(client: &mut Client, args: &UpgradeArgs) -> Result<()> {
     let formats = steering::formats(client)?;
     let (from, newest) = formats.ok_or("this broker is not Corelane, and has no such format")?;
-    let (to, consent) = (args.to.unwrap_or(newest), &args.consent);
+    let (to, preview) = (args.to.unwrap_or(newest), &args.preview);
     if to == from {
-        consent.tell(format!("the cluster already has format {from}"));
+        preview.tell(format!("the cluster already has format {from}"));
         return Ok(());
     }
     steering::upgrade(client, to, true)?;
-    consent.show(
+    preview.show(
         format!("The format will rise from {from} to {to}. Older releases can then no longer run."),
         [json!({"from": from, "to": to})],
     );
-    if consent.is_given("Upgrade?")? {
+    if preview.is_accepted("Upgrade?")? {
         steering::upgrade(client, to, false)?;
-        consent.tell(format!("the cluster has format {to}"));
+        preview.tell(format!("the cluster has format {to}"));
     }
     Ok(())
 }

@@ -83,6 +83,7 @@ pub fn resize(
     Ok(plan.replicas)
 }
 
+/// A key that orders places as if at random, and the same way each time.
 fn shuffled(place: usize) -> (u32, usize) {
     ((place as u32).wrapping_mul(0x9e37_79b9), place)
 }

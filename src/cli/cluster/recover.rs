@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use futures_lite::future::block_on;
 use serde_json::json;
 
-use super::{Consent, listed, node_id, numbers};
+use super::{listed, node_id, numbers};
+use crate::cli::consent::Preview;
 use crate::cli::offline::{self, Result};
 use crate::quorum::recover::{Fates, Position, Survivor};
 use crate::runtime::Executor;
@@ -28,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "NODE=POSITION", value_parser = survivor)]
     survivor: Vec<(NodeId, Position)>,
     #[command(flatten)]
-    consent: Consent,
+    preview: Preview,
 }
 
 fn survivor(text: &str) -> std::result::Result<(NodeId, Position), &'static str> {
@@ -39,8 +40,8 @@ fn survivor(text: &str) -> std::result::Result<(NodeId, Position), &'static str>
 
 pub fn run(args: &Args) -> Result<()> {
     let directories = offline::resolve(std::slice::from_ref(&args.directory))?;
-    let (consent, directory) = (&args.consent, directories[0].clone());
-    let _locks = offline::lock(&directories, !consent.dry_run)?;
+    let (preview, directory) = (&args.preview, directories[0].clone());
+    let _locks = offline::lock(&directories, !preview.dry_run)?;
     let executor = Executor::start("recover", None)?;
     let survivor = block_on(executor.call(async move || Survivor::read(&directory).await))?;
     let (node, position) = (survivor.member.node_id, survivor.position);
@@ -48,7 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
         Vec::from_iter(survivor.others()),
         survivor.image.topics().len(),
     );
-    consent.show(
+    preview.show(
         format!(
             "Node {node} is at position {position}, with {topics} topic(s). Other members: {}",
             listed(&others)
@@ -60,16 +61,16 @@ pub fn run(args: &Args) -> Result<()> {
             "other_members": numbers(&others),
         })],
     );
-    if consent.dry_run {
+    if preview.dry_run {
         return Ok(());
     }
     let lost = args.lost.iter().map(|&id| (id, None));
     let fates = Fates::from_iter(lost.chain(args.survivor.iter().map(|&(id, at)| (id, Some(at)))));
     survivor.check(&fates)?;
-    consent.tell(WARNING);
-    if consent.is_given("Make this node a quorum of its own?")? {
+    preview.tell(WARNING);
+    if preview.is_accepted("Make this node a quorum of its own?")? {
         block_on(executor.call(async move || survivor.found_anew(&fates).await))?;
-        consent.tell(format!(
+        preview.tell(format!(
             "Node {node} is now the only voter. Start it, as a controller. On every other node, \
              move the folder `metadata` out of the data directory before you start it."
         ));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Call, Fault, Result};
 use crate::client::{Client, NewTopic, admin};
 use crate::http::{Response, Status};
-use crate::operator::topic::{self, TopicReport};
+use crate::operator::topic::{self, Summary, TopicReport};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,7 +36,7 @@ struct Detail {
 }
 
 pub fn list(mut client: Client, _: &Call) -> Result<Response> {
-    let topics = Value::from_iter(admin::topics(&mut client)?.iter().map(topic::summary));
+    let topics = Value::from_iter(topic::summaries(&mut client)?.iter().map(Summary::to_json));
     Ok(Response::json(json!({"topics": topics})))
 }
 
