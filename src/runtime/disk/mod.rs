@@ -246,6 +246,18 @@ pub fn write_synced(path: &Path, position: u64, bytes: Bytes) -> impl Future<Out
     write_synced_at(path, position, bytes, SyncSite::for_file())
 }
 
+/// Shortens a file durably. Since no byte is written anew, a failure of its sync is reported as
+/// that, and is never taken for a full disk.
+#[track_caller]
+pub fn truncate_synced(path: &Path, length: u64) -> impl Future<Output = Result<()>> {
+    let site = SyncSite::for_file();
+    async move {
+        write_unsynced(path, length, Bytes::new()).await?;
+        let nothing = Bytes::new();
+        perform!("sync", write_synced(path, length, nothing) at site)
+    }
+}
+
 /// Replaces a file durably. A crash leaves the old contents or the new, and perhaps a file named
 /// `<path>.tmp`, which the next replacement reuses.
 #[track_caller]

@@ -7,8 +7,6 @@
 use std::cell::Cell;
 use std::path::PathBuf;
 
-use bytes::Bytes;
-
 use super::{Epochs, Folder, Log, Mark, Replica, RescanPoint, hashed, lookup, trim};
 use crate::runtime::{self, disk};
 use crate::storage::checkpoint::LogCheckpoint;
@@ -147,7 +145,7 @@ pub async fn finish(folder: &Folder, purge: impl Fn(PathBuf)) -> Result<()> {
     if end > Mark::default() {
         // One that is too short is damaged, and zeros must not hide that.
         let last = layout::offset_file(&folder.path, end.segment, SEGMENT);
-        disk::write_synced(&last, end.position.min(last_bytes), Bytes::new()).await?;
+        disk::truncate_synced(&last, end.position.min(last_bytes)).await?;
     }
     let epochs = folder.path.join(layout::LEADER_EPOCHS);
     let file = disk::read_file(&epochs).await?.filter(|_| !keeps_nothing);

@@ -13,6 +13,8 @@ use crate::types::Offset;
 
 /// How many readers of one log are followed at once.
 const CURSORS_MAX: usize = 8;
+/// A log counts as read until so many sweeps have passed without a reader.
+const SWEEPS_UNTIL_UNREAD: u8 = 2;
 
 /// The start of the batch that a reader will ask for next.
 pub struct Cursor {
@@ -99,7 +101,7 @@ pub struct Cursors {
 
 impl Cursors {
     pub fn note_reader(&self) {
-        self.sweeps_until_unread.set(2);
+        self.sweeps_until_unread.set(SWEEPS_UNTIL_UNREAD);
     }
 
     pub fn has_readers(&self) -> bool {
