@@ -157,6 +157,10 @@ impl<'a> Decoder<'a> {
             return Err(Malformed::StringTooLong);
         }
         let text = String::from_utf8_lossy(self.take(length)?).into_owned();
+        // Each replacement takes three bytes, and a longer string could not be stored or sent back.
+        if text.len() > STRING_BYTES_MAX {
+            return Err(Malformed::StringTooLong);
+        }
         self.charge(text.capacity())?;
         Ok(text)
     }

@@ -160,4 +160,6 @@ fn an_overlong_varint_or_string_is_refused() {
     );
     let long = [vec![0x81, 0x80, 0x02], vec![b'x'; 32 * KIB]].concat();
     assert_eq!(string(long), Err(Malformed::StringTooLong));
+    let long_once_mended = [vec![0x81, 0x80, 0x01], vec![0xff; 16 * KIB]].concat();
+    assert_eq!(string(long_once_mended), Err(Malformed::StringTooLong));
 }
