@@ -21,7 +21,6 @@ use crate::record::{self, BatchError, BatchHeader};
 use crate::types::{MIB, Offset, PartitionIndex, TopicName};
 
 const LONG_POLL_MS: i32 = 500;
-const ENDLESS: Offset = Offset(i64::MAX);
 
 #[derive(Clone, Debug)]
 pub struct ConsumeLoad {
@@ -49,7 +48,7 @@ pub fn consume(load: &ConsumeLoad, bootstrap: &Bootstrap) -> Result<Report, Benc
         Ok((topic, starts, ends))
     })?;
     let follows = load.limits.records.is_some() || load.limits.duration.is_some();
-    let end = |index| if follows { ENDLESS } else { ends[&index] };
+    let end = |index| if follows { Offset::MAX } else { ends[&index] };
     let guide = Guide::new(client);
     let consumers = connect(load, &topic, &guide, None, |index| {
         starts[&index]..end(index)
@@ -76,7 +75,7 @@ pub fn read_back(
     let ends = guide.with_client(|client| client.offsets(topic, ListOffsetsPartition::LATEST))?;
     let (pairs, run) = (EndToEnd::new(), Run::new(load.limits));
     let consumers = connect(&load, topic, guide, Some(&pairs), |index| {
-        ends[&index]..ENDLESS
+        ends[&index]..Offset::MAX
     })?;
     let read = || {
         run.together(consumers, |(connection, reading)| {

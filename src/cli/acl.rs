@@ -1,13 +1,13 @@
 //! `corelane acl`: its arguments, and the steps of each action.
 
 use std::collections::BTreeSet;
-use std::error::Error;
 use std::io::{self, Write};
 
 use clap::ArgGroup;
 use serde_json::json;
 
 use super::Patience;
+use super::Result;
 use super::consent::{Consent, require_shown};
 use super::table::{Table, counted};
 use crate::client::{Bootstrap, Client, acls};
@@ -16,8 +16,6 @@ use crate::metadata::{
     USER_PREFIX, WILDCARD,
 };
 use crate::security::Operations;
-
-type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 const RESOURCES: [&str; 4] = ["topic", "group", "transactional_id", "cluster"];
 

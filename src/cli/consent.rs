@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
 
-use super::offline::{Result, say};
+use super::Result;
+use super::output::say;
 
 #[derive(Debug, clap::Args)]
 pub struct Consent {

@@ -12,13 +12,12 @@ use clap::value_parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Patience;
+use super::Result;
 use super::output::{is_output_closed, note};
 use super::record_format::{self, RecordFormat};
 use crate::client::{Bootstrap, Consumer, Event, Membership, Selection, Start};
 use crate::operator::position;
 use crate::types::{Isolation, KIB, Offset, PartitionIndex, TopicName};
-
-type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 /// Of a member that has been given no partition.
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
@@ -43,6 +42,9 @@ pub struct Args {
     /// Stop at the end that the topic has now
     #[arg(long, short)]
     exit: bool,
+    /// Like --exit, but stop each partition where --from this place would begin
+    #[arg(long, value_name = "OFFSET|TIME|last:N", value_parser = position::parse, conflicts_with = "group")]
+    until: Option<Start>,
     /// Stop after this many records
     #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u64).range(1..))]
     count: Option<u64>,
@@ -71,7 +73,7 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
         partitions: Some(indexes).filter(|it| !it.is_empty()),
         start: args.from,
         offsets: BTreeMap::new(),
-        follows: !args.exit,
+        follows: !args.exit && args.until.is_none(),
         isolation: args.isolation,
     };
     let mut printer = Printer {
@@ -87,6 +89,9 @@ pub fn run(args: Args, bootstrap: &Bootstrap) -> Result<()> {
         return read_in_group(member, &selection, &mut printer);
     }
     let mut consumer = Consumer::start(connect()?, selection)?;
+    if let Some(place) = args.until {
+        consumer.stop_before(place)?;
+    }
     if consumer.is_ahead() {
         note(&format!(
             "{} has not reached this offset yet",

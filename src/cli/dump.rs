@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::offline::Result;
+use super::Result;
 use crate::quorum;
 use crate::runtime::disk::{self, DiskError};
 use crate::storage::StorageError;

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal, Write};
 use clap::value_parser;
 
 use super::Patience;
+use super::Result;
 use super::consent::{Consent, Preview, require_shown};
 use super::output::note;
 use super::table::{Table, counted, or_dash, printable};
@@ -15,8 +16,6 @@ use crate::client::{Bootstrap, Client, Start};
 use crate::operator::group::{self, GroupFault, GroupReport, Reset};
 use crate::operator::{position, time};
 use crate::types::{Offset, PartitionIndex, TopicName};
-
-type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 /// List, describe or delete consumer groups, and change their offsets
 #[derive(Debug, clap::Args)]
@@ -69,8 +68,16 @@ enum Action {
 struct ResetArgs {
     group: String,
     /// Where the group goes on in each partition, written as for `consume --from`
-    #[arg(long, value_name = "start|end|OFFSET|TIME|last:N", value_parser = position::parse)]
-    to: Start,
+    #[arg(long, value_name = "start|end|OFFSET|TIME|last:N", value_parser = position::parse, required_unless_present = "by")]
+    to: Option<Start>,
+    /// Skip so many offsets in each partition that has one, or go back if it is negative
+    #[arg(
+        long,
+        value_name = "N",
+        conflicts_with = "to",
+        allow_negative_numbers = true
+    )]
+    by: Option<i64>,
     /// May be repeated [default: the partitions in which the group has offsets]
     #[arg(long)]
     topic: Vec<TopicName>,
@@ -156,9 +163,12 @@ fn describe(client: &mut Client, named: Option<String>, is_json: bool) -> Result
 fn reset(client: &mut Client, args: ResetArgs) -> Result<()> {
     let (id, preview) = (&args.group, &args.preview);
     let indexes = Vec::from_iter(args.partition.iter().copied().map(PartitionIndex));
-    let plan = Reset::plan(client, id, &args.topic, &indexes, args.to)?;
+    let plan = match args.to {
+        Some(to) => Reset::plan(client, id, &args.topic, &indexes, to)?,
+        None => Reset::shift(client, id, &args.topic, &indexes, args.by.unwrap_or(0))?,
+    };
     let new = &plan.new;
-    if let Start::Offset(wanted) = args.to {
+    if let Some(Start::Offset(wanted)) = args.to {
         note_clamping(wanted, new);
     }
     let shown = show_plan(&plan, preview.json);

@@ -6,7 +6,8 @@ use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
 use super::consent::confirm;
-use super::offline::{self, Result, say};
+use super::output::say;
+use super::{Result, offline};
 use crate::config::{STANDARD_AUTHORIZER, TopicDefaults};
 use crate::import::{Identity, Plan};
 use crate::runtime::{Executor, disk};

@@ -38,6 +38,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, value_parser};
 use crate::client::{Bootstrap, Client, ClientError};
 use crate::types::Compression;
 
+type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
+
 /// A Kafka-compatible message broker that syncs every write
 #[derive(Debug, Parser)]
 #[command(version)]

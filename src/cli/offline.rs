@@ -1,18 +1,15 @@
 //! What the commands that work on files share: exit codes, locks and progress bars.
 
-use std::error::Error;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::Result;
 use crate::storage::inspect::OfflineLock;
 
 /// 1 is any failure to do the work, and 2 is wrong usage.
 const DAMAGE_EXIT_CODE: u8 = 3;
-
-pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// From whether the files are sound.
 pub fn exit_code(outcome: Result<bool>) -> ExitCode {
@@ -24,11 +21,6 @@ pub fn exit_code(outcome: Result<bool>) -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// Prints a line. Work on the files goes on when nobody reads any more.
-pub fn say(line: impl std::fmt::Display) {
-    drop(writeln!(io::stdout(), "{line}"));
 }
 
 pub fn resolve(directories: &[PathBuf]) -> Result<Vec<PathBuf>> {

@@ -4,6 +4,11 @@ use std::io::{self, Write};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+/// Prints a line, for a command whose work must go on when nobody reads any more.
+pub fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
 /// The command goes on whether or not anybody reads its notes.
 pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "note: {text}");

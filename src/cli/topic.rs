@@ -8,7 +8,7 @@ use clap::{ArgGroup, value_parser};
 use super::cluster::moving::{self, Moves};
 use super::consent::Consent;
 use super::table::{Table, counted, or_dash};
-use super::{Patience, offline, setting, trim};
+use super::{Patience, output, setting, trim};
 use crate::client::{Bootstrap, Client, NewTopic, admin};
 use crate::operator::topic::{self, Summary, TopicReport};
 use crate::protocol::ErrorCode;
@@ -127,7 +127,7 @@ fn delete(
     consent.obtain(&format!("Delete {listed}, with all records, for good?"))?;
     for name in names {
         admin::delete_topic(client, name)?;
-        offline::say(format_args!("deleted topic {name}"));
+        output::say(format_args!("deleted topic {name}"));
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use bytesize::ByteSize;
 use futures_lite::future::block_on;
 
 use super::consent::confirm;
-use super::offline::{self, Result, say};
+use super::output::say;
+use super::{Result, offline};
 use crate::quorum::{self, Quorum};
 use crate::runtime::{Executor, disk};
 use crate::storage::inspect::{Finding, LogReport, Severity, Verifier};

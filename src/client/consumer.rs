@@ -111,6 +111,26 @@ impl Consumer {
         Ok(Self { client, reading })
     }
 
+    /// Ends each partition where a reading from `place` would begin, if that is sooner.
+    pub fn stop_before(&mut self, place: Start) -> Result<(), ClientError> {
+        let from_there = Selection {
+            start: place,
+            offsets: BTreeMap::new(),
+            ..self.reading.selection.clone()
+        };
+        let layout = &mut self.reading.layout;
+        let places = self.client.retrying(|client| {
+            client.refresh(layout)?;
+            first_positions(client, layout, &from_there)
+        })?;
+        for (index, position) in &mut self.reading.positions {
+            if let Some(place) = places.get(index) {
+                position.wanted.end = position.wanted.end.min(place.wanted.start);
+            }
+        }
+        Ok(())
+    }
+
     /// Whether every partition ends below the offset that was asked for.
     pub fn is_ahead(&self) -> bool {
         let mut positions = self.reading.positions.values();
@@ -381,7 +401,11 @@ impl Delivery {
         mut take: impl FnMut(&Record<'_>) -> Result<bool, E>,
     ) -> Result<Offset, E> {
         let (mut upcoming, mut aborting) = (self.aborted.iter().peekable(), BTreeSet::new());
-        for (header, batch) in record::batches(&self.batches).flatten() {
+        let mut next = self.wanted.start;
+        for batch in record::batches(&self.batches) {
+            let (header, batch) =
+                batch.map_err(|cause| damaged(&self.topic, self.partition, next, cause))?;
+            next = header.next_offset();
             if header.base_offset() >= self.wanted.end {
                 break;
             }

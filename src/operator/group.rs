@@ -49,6 +49,8 @@ pub enum GroupFault {
     Busy(String, usize),
     #[error("group {0:?} has no offsets, so a topic must be named")]
     NoOffsets(String),
+    #[error("group {0:?} has no offsets there to move")]
+    NothingToShift(String),
 }
 
 /// Every group, in the order of their ids. Each topic's ends are asked for once.
@@ -118,6 +120,28 @@ impl Reset {
         };
         let new = position::locate(client, wanted, to)?;
         Ok(Self { old, new })
+    }
+
+    /// Like [`Reset::plan`], but moves each offset that the group has, within its partition.
+    pub fn shift(
+        client: &mut Client,
+        id: &str,
+        topics: &[TopicName],
+        indexes: &[PartitionIndex],
+        by_offsets: i64,
+    ) -> Result<Self, GroupFault> {
+        let starts = Self::plan(client, id, topics, indexes, Start::Earliest)?.new;
+        let Self { old, new: ends } = Self::plan(client, id, topics, indexes, Start::Latest)?;
+        let shifted = ends.into_iter().filter_map(|(partition, end)| {
+            let moved = Offset(old.get(&partition)?.0.saturating_add(by_offsets));
+            let start = *starts.get(&partition)?;
+            Some((partition, moved.min(end).max(start)))
+        });
+        let new = BTreeMap::from_iter(shifted);
+        match new.is_empty() {
+            true => Err(GroupFault::NothingToShift(id.into())),
+            false => Ok(Self { old, new }),
+        }
     }
 
     /// Each partition with its old offset and its new one.

@@ -134,13 +134,14 @@ pub async fn adopt_copied_logs(
 async fn adopt(log: CopiedLog, topic: &Topic, is_new: bool) -> Result<(), ServeError> {
     let (name, offsets) = (log.name.clone(), log.contents.offsets.clone());
     let unfinished: u64 = log.contents.open_transactions.values().sum();
+    let is_internal = [Groups::TOPIC, Transactions::TOPIC].contains(&name.topic.as_str());
     log.adopt(topic.id, Offset(0)).await?;
     tracing::info!(
         "adopted {name}, from offset {} up to {}; {} with {} partitions",
         offsets.start,
         offsets.end,
         match is_new {
-            true if name.topic.as_str() == Groups::TOPIC => "its topic is new, and compacted,",
+            true if is_internal => "its topic is new, and compacted,",
             true => "its topic is new, and kept for ever,",
             false => "its topic keeps its settings,",
         },

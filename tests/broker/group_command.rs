@@ -86,6 +86,11 @@ fn a_group_is_described_reset_and_deleted() {
             "{to}"
         );
     }
+    for (by, offset) in [(-2, 1), (1, 2), (i64::MAX, 3), (i64::MIN, 0)] {
+        ask(&broker, &format!("group reset g --by {by} --yes"));
+        assert_eq!(column(&broker, "committed_offset"), json!([offset, 0]));
+    }
+    refusal("group reset new --topic t --by 1", "no offsets there");
     ask(
         &broker,
         "group delete-offsets g --topic t --partition 0 --yes",

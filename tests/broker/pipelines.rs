@@ -73,6 +73,17 @@ fn files_are_read_by_line_or_whole() {
         ask(&broker, "consume t --from last:4 -n 2 -f %o=%s,"),
         "2=c,3=a,"
     );
+    for (options, offsets) in [
+        ("--from 1 --until 3", "12"),
+        ("--until last:2", "0123"),
+        ("--from 4 --until 99", "45"),
+        ("--from 4 --until 2", ""),
+        ("--until time:1", ""),
+        ("--until 2999-01-01", "012345"),
+    ] {
+        let line = format!("consume t {options} -f %o");
+        assert_eq!(ask(&broker, &line), offsets, "{options}");
+    }
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{listed, numbers};
+use crate::cli::Result;
 use crate::cli::consent::Preview;
-use crate::cli::offline::Result;
 use crate::cli::table::{Table, or_dash};
 use crate::client::overview::{Overview, PartitionView};
 use crate::client::{Client, steering};

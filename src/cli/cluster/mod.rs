@@ -12,7 +12,7 @@ mod status;
 use std::time::Duration;
 
 use super::Patience;
-use super::offline::Result;
+use super::Result;
 use super::table::listed;
 use crate::client::Bootstrap;
 use crate::operator::status::numbers;

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::plan::{self, Assignment, Racks, TooFewBrokers};
 use super::{POLL_INTERVAL, listed, numbers};
+use crate::cli::Result;
 use crate::cli::consent::Preview;
-use crate::cli::offline::Result;
 use crate::cli::table::Table;
 use crate::client::overview::{self, Overview, PartitionView};
 use crate::client::{Client, steering};

@@ -7,8 +7,8 @@ use clap::value_parser;
 use serde_json::json;
 
 use super::{POLL_INTERVAL, node_id};
+use crate::cli::Result;
 use crate::cli::consent::Preview;
-use crate::cli::offline::Result;
 use crate::client::overview::{self, Overview};
 use crate::client::{Client, steering};
 use crate::protocol::ErrorCode;

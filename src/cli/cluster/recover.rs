@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{listed, node_id, numbers};
 use crate::cli::consent::Preview;
-use crate::cli::offline::{self, Result};
+use crate::cli::{Result, offline};
 use crate::quorum::recover::{Fates, Position, Survivor};
 use crate::runtime::Executor;
 use crate::types::NodeId;

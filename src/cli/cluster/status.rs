@@ -6,7 +6,8 @@ use std::{fmt, thread};
 use indicatif::{ProgressBar, ProgressFinish};
 
 use super::{POLL_INTERVAL, listed};
-use crate::cli::offline::{self, Result};
+use crate::cli::Result;
+use crate::cli::output::say;
 use crate::cli::table::{Table, or_dash, printable};
 use crate::client::{Client, ClientError};
 use crate::operator::status::{Status, is_up, lag};
@@ -28,10 +29,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(
-    connect: impl Fn() -> std::result::Result<Client, ClientError>,
-    args: &Args,
-) -> Result<()> {
+pub fn run(connect: impl Fn() -> Result<Client, ClientError>, args: &Args) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(args.wait.unwrap_or(0).into());
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let trouble = |status: &Status| {
@@ -53,8 +51,8 @@ pub fn run(
     };
     drop(spinner);
     match args.json {
-        true => offline::say(status.to_json()),
-        false => offline::say(&status),
+        true => say(status.to_json()),
+        false => say(&status),
     }
     match args.wait.zip(trouble(&status)) {
         Some((seconds, trouble)) => Err(format!("after {seconds} s, {trouble}").into()),
@@ -62,39 +60,37 @@ pub fn run(
     }
 }
 
-impl Status {
-    fn write_quorum(&self, output: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quorum = match &self.quorum {
-            Ok(quorum) => quorum,
-            Err(error) => return writeln!(output, "{error}\nWhat follows may be out of date.\n"),
+fn write_quorum(status: &Status, output: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let quorum = match &status.quorum {
+        Ok(quorum) => quorum,
+        Err(error) => return writeln!(output, "{error}\nWhat follows may be out of date.\n"),
+    };
+    let rows = status.members().map(|(it, is_voter)| {
+        let role = match is_voter {
+            true if it.replica_id == quorum.leader_id => "leader",
+            true => "voter",
+            false => "observer",
         };
-        let rows = self.members().map(|(it, is_voter)| {
-            let role = match is_voter {
-                true if it.replica_id == quorum.leader_id => "leader",
-                true => "voter",
-                false => "observer",
-            };
-            [
-                it.replica_id.to_string(),
-                role.into(),
-                state(is_up(it)),
-                lag(quorum, it).to_string(),
-            ]
-        });
-        let (term, version) = (quorum.leader_epoch, quorum.high_watermark);
-        let table = Table::new(["node", "role", "state", "lag"], rows);
-        writeln!(
-            output,
-            "Quorum, in term {term} at version {version}:\n{table}"
-        )
-    }
+        [
+            it.replica_id.to_string(),
+            role.into(),
+            state(is_up(it)),
+            lag(quorum, it).to_string(),
+        ]
+    });
+    let (term, version) = (quorum.leader_epoch, quorum.high_watermark);
+    let table = Table::new(["node", "role", "state", "lag"], rows);
+    writeln!(
+        output,
+        "Quorum, in term {term} at version {version}:\n{table}"
+    )
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, output: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (id, format) = (printable(&self.overview.cluster_id), or_dash(self.format));
         writeln!(output, "cluster {id} (format {format})\n")?;
-        self.write_quorum(output)?;
+        write_quorum(self, output)?;
         let rows = self.overview.brokers.iter().map(|(&id, it)| {
             let ((held, led), rack) = (self.load(id), or_dash(it.rack.as_ref()));
             [

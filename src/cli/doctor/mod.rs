@@ -7,7 +7,8 @@ mod host;
 
 use serde_json::json;
 
-use super::offline::{Result, say};
+use super::Result;
+use super::output::say;
 use super::settings::Settings;
 use super::table::printable;
 

@@ -79,7 +79,7 @@ impl From<GroupFault> for Fault {
             GroupFault::Client(error) => error.into(),
             GroupFault::Missing(_) => Self::new(Status::NotFound, fault),
             GroupFault::Busy(..) => Self::new(Status::Conflict, fault),
-            GroupFault::NoOffsets(_) => Self::bad(fault),
+            GroupFault::NoOffsets(_) | GroupFault::NothingToShift(_) => Self::bad(fault),
         }
     }
 }
