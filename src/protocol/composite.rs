@@ -49,6 +49,7 @@ macro_rules! choice {
 
 pub(crate) use choice;
 
+/// Takes a byte, since a decoder refuses an array that has more elements than bytes.
 impl Wire for () {
     fn encode(&self, encoder: &mut Encoder) {
         0u8.encode(encoder);

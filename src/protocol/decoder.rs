@@ -11,12 +11,12 @@ use crate::types::MIB;
 /// input and cost nothing.
 pub const DECODED_BYTES_MAX: usize = 64 * MIB;
 
-/// The least that an array element or a tagged field is charged. A message so has at most two
+/// The least that an array element or a tagged field is charged. So a message has at most two
 /// million of them, which also bounds the time to decode it and the size of the answer.
 const ELEMENT_BYTES_MIN: usize = 32;
 
-/// For the arrays of a request together. Each element costs a few hundred bytes to answer, and this
-/// suffices to name every partition of a full cluster, each in a topic of its own.
+/// The most elements in all the arrays of one request. Each costs a few hundred bytes to answer,
+/// and this suffices to name every partition of a full cluster, each in a topic of its own.
 pub const REQUEST_ELEMENTS_MAX: usize = 500_000;
 
 /// What is wrong with a message.

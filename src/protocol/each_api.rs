@@ -1,7 +1,8 @@
 //! The list of Kafka's APIs, for the tests and the fuzz targets that go through them all.
 
 /// Calls `$check::<Request>()` for every API, or `$check::<Request, Oracle's request>()`.
-/// With `listed` for the oracle, it gives an array of the results.
+/// With the word `listed` in the oracle's place, it gives an array of the results. FindRecords is
+/// left out, since the oracle does not know it.
 macro_rules! for_each_api {
     ($check:ident $(, $oracle:ident)?) => {
         for_each_api!(@each $check, [$($oracle)?]:

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{DecodeError, Malformed, Version, Wire, message};
 use crate::types::PartitionIndex;
 
-const NEWEST: i16 = 3;
+const NEWEST_VERSION: i16 = 3;
 
 message! {
     pub struct EmbeddedSubscription {
@@ -30,9 +30,9 @@ message! {
 }
 
 pub trait Embedded: Wire {
-    /// Also gives the version that was read.
+    /// The value, and the version that it was read as.
     fn unpack(bytes: &Bytes) -> Result<(Self, i16), DecodeError> {
-        match i16::from_bytes(bytes, plain(0))?.min(NEWEST) {
+        match i16::from_bytes(bytes, plain(0))?.min(NEWEST_VERSION) {
             number @ ..0 => Err(Malformed::Version(number).into()),
             number => Ok((Self::from_bytes(&bytes.slice(2..), plain(number))?, number)),
         }

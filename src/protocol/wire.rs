@@ -201,6 +201,32 @@ length_prefixed! {
     }
 }
 
+/// Lets a struct be null: it then follows a byte, which is negative if the struct is absent.
+macro_rules! nullable_struct {
+    ($type:ty) => {
+        impl $crate::protocol::Wire for Option<$type> {
+            fn encode(&self, encoder: &mut $crate::protocol::Encoder) {
+                let presence: i8 = if self.is_some() { 1 } else { -1 };
+                $crate::protocol::Wire::encode(&presence, encoder);
+                if let Some(value) = self {
+                    $crate::protocol::Wire::encode(value, encoder);
+                }
+            }
+
+            fn decode(
+                decoder: &mut $crate::protocol::Decoder<'_>,
+            ) -> Result<Self, $crate::protocol::DecodeError> {
+                let presence: i8 = $crate::protocol::Wire::decode(decoder)?;
+                (presence >= 0)
+                    .then(|| $crate::protocol::Wire::decode(decoder))
+                    .transpose()
+            }
+        }
+    };
+}
+
+pub(super) use nullable_struct;
+
 /// A byte field. Null is read as empty and never written, since not every client can read it.
 impl Wire for Chunks {
     #[inline]

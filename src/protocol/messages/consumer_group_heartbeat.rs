@@ -6,7 +6,8 @@
 
 use std::ops::RangeInclusive;
 
-use crate::protocol::{ApiKey, DecodeError, Decoder, Encoder, ErrorCode, Request, Wire, message};
+use crate::protocol::wire::nullable_struct;
+use crate::protocol::{ApiKey, ErrorCode, Request, message};
 use crate::types::{PartitionIndex, TopicId};
 
 impl Request for ConsumerGroupHeartbeatRequest {
@@ -52,17 +53,4 @@ message! {
     }
 }
 
-/// A struct that may be null follows a byte, which is negative if it is.
-impl Wire for Option<HeartbeatAssignment> {
-    fn encode(&self, encoder: &mut Encoder) {
-        self.as_ref().map_or(-1i8, |_| 1).encode(encoder);
-        if let Some(assignment) = self {
-            assignment.encode(encoder);
-        }
-    }
-
-    fn decode(decoder: &mut Decoder<'_>) -> Result<Self, DecodeError> {
-        let is_present = i8::decode(decoder)? >= 0;
-        is_present.then(|| Wire::decode(decoder)).transpose()
-    }
-}
+nullable_struct!(HeartbeatAssignment);

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use crate::protocol::{ApiKey, DecodeError, Decoder, Encoder, ErrorCode, Request, Wire, message};
+use crate::protocol::wire::nullable_struct;
+use crate::protocol::{ApiKey, ErrorCode, Request, message};
 use crate::types::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
 
 impl Request for DescribeTopicPartitionsRequest {
@@ -58,15 +59,4 @@ message! {
     }
 }
 
-/// A struct that may be null follows a byte that is negative if it is.
-impl Wire for Option<PartitionCursor> {
-    fn encode(&self, encoder: &mut Encoder) {
-        i8::encode(if self.is_some() { &1 } else { &-1 }, encoder);
-        self.iter().for_each(|cursor| cursor.encode(encoder));
-    }
-
-    fn decode(decoder: &mut Decoder<'_>) -> Result<Self, DecodeError> {
-        let is_present = i8::decode(decoder)? >= 0;
-        is_present.then(|| Wire::decode(decoder)).transpose()
-    }
-}
+nullable_struct!(PartitionCursor);

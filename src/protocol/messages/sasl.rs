@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use crate::protocol::{ApiKey, ErrorCode, Request, message};
 
-/// After version 0, tokens follow as frames with no header.
+/// A handshake of v0 is followed by tokens in frames with no header, and one of v1 by
+/// SaslAuthenticate.
 impl Request for SaslHandshakeRequest {
     const KEY: ApiKey = ApiKey::SASL_HANDSHAKE;
     const VERSIONS: RangeInclusive<i16> = 0..=1;
