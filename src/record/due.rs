@@ -9,7 +9,7 @@ const AFTER: &str = "deliver-after";
 const LEVEL: &str = "delay-level";
 
 /// RocketMQ's default `messageDelayLevel`, from level 1.
-const LEVELS_S: [i64; 18] = [
+const LEVEL_DELAYS_SECONDS: [i64; 18] = [
     1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200,
 ];
 /// A leap year.
@@ -52,7 +52,7 @@ impl Record<'_> {
     }
 }
 
-/// For a well-formed batch.
+/// Refuses a batch that a delay topic cannot take. Its records have been found well-formed.
 pub(super) fn check(
     header: BatchHeader<'_>,
     records: &Records<'_>,
@@ -100,7 +100,10 @@ fn asked_time(
         return Err(DelayFault::TwoHeaders(name, other));
     }
     let (start, ms) = match (name, value.and_then(number)) {
-        (LEVEL, Some(level @ 1..=18)) => (appended_at.0, 1000 * LEVELS_S[level as usize - 1]),
+        (LEVEL, Some(level @ 1..=18)) => (
+            appended_at.0,
+            1000 * LEVEL_DELAYS_SECONDS[level as usize - 1],
+        ),
         (LEVEL, _) => return Err(DelayFault::Level),
         (_, None) => return Err(DelayFault::Milliseconds(name)),
         (AT, Some(ms)) => (0, ms),

@@ -14,6 +14,8 @@ use crate::types::{Compression, KIB, LeaderEpoch, MIB, Offset, Timestamp, Timest
 const BATCH_BYTES: usize = 256 * KIB;
 /// Bounds what a record takes beyond its key, its value and its headers.
 const RECORD_OVERHEAD_BYTES_MAX: usize = 36;
+/// A millisecond or two of compression, counted in the bytes that LZ4 would get through.
+const QUICK_EFFORT_MAX: usize = MIB;
 
 #[derive(Default)]
 pub struct Excerpts {
@@ -46,7 +48,7 @@ impl Excerpts {
         self.bytes.len()
     }
 
-    /// The most that pushing `record` adds to that.
+    /// The most that pushing `record` adds to [`Self::size_bytes`].
     pub fn growth_bytes_max(record: &Record<'_>) -> usize {
         HEADER_BYTES + RECORD_OVERHEAD_BYTES_MAX + record.content_bytes()
     }
@@ -97,18 +99,16 @@ impl Excerpts {
 
     /// Whether [`Self::finish`] would take more than a millisecond or two.
     pub fn is_slow_to_finish(&self) -> bool {
-        let effort = |(draft, end): (&Draft, usize)| match draft.shared.compression {
-            Compression::None => 0,
-            Compression::Snappy | Compression::Lz4 => end - draft.start,
-            Compression::Zstd => 4 * (end - draft.start),
-            Compression::Gzip => 32 * (end - draft.start),
-        };
-        self.drafts
-            .iter()
-            .zip(self.ends())
-            .map(effort)
-            .sum::<usize>()
-            > MIB
+        let efforts = self.drafts.iter().zip(self.ends()).map(|(draft, end)| {
+            let effort_per_byte = match draft.shared.compression {
+                Compression::None => 0,
+                Compression::Snappy | Compression::Lz4 => 1,
+                Compression::Zstd => 4,
+                Compression::Gzip => 32,
+            };
+            effort_per_byte * (end - draft.start)
+        });
+        efforts.sum::<usize>() > QUICK_EFFORT_MAX
     }
 
     /// Each batch has its source's codec, unless that would not make it smaller.

@@ -13,9 +13,10 @@ pub const INFLATED_ON_SHARD_BYTES_MAX: usize = 2 * MIB;
 pub struct Inflater(Turns);
 
 pub struct Opened<'a> {
-    /// They may be millions, so a loop over them has to yield.
+    /// There may be millions, so a loop over them has to yield.
     pub records: Records<'a>,
     batch: &'a [u8],
+    /// Held only for a batch that was inflated on a helper thread.
     turn: Option<Turn>,
 }
 

@@ -40,7 +40,9 @@ impl Marker {
 impl MarkerRecord {
     /// `None` for any other batch, and for a marker that compaction has emptied.
     pub fn of(batch: &[u8]) -> Option<Self> {
-        BatchHeader::parse(batch).ok().filter(|h| h.is_control())?;
+        BatchHeader::parse(batch)
+            .ok()
+            .filter(|it| it.is_control())?;
         let records = Records::of(batch).ok()?;
         let record = records.iter().next()?.ok()?;
         let epoch =

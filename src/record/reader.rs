@@ -59,7 +59,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Uncompressed.
+    /// The size of the encoded records, once inflated.
     pub fn size_bytes(&self) -> usize {
         self.encoded().len()
     }
@@ -102,7 +102,7 @@ impl<'a> Record<'a> {
         tags.last()?.value
     }
 
-    /// Of its key, its value and its encoded headers.
+    /// The size of its key, its value and its encoded headers, without the lengths of the first two.
     pub(super) fn content_bytes(&self) -> usize {
         let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
         length(self.key) + length(self.value) + self.headers.len()
@@ -130,7 +130,7 @@ pub(super) struct Encoded<'a> {
     pub value: Option<&'a [u8]>,
     pub header_count: i32,
     pub headers: &'a [u8],
-    /// Of a record that has been read: all from its key on.
+    /// All from the key on, if the record was read; empty if it is being built.
     pub contents: &'a [u8],
 }
 

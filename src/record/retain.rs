@@ -44,8 +44,9 @@ pub fn retain(
     let (records, mut kept) = (Records::of(batch)?, Vec::new());
     let (mut has_tombstones, mut max_timestamp) = (false, Timestamp::NONE);
     walk(header, &records, |record| {
-        kept.push(keep(keyed(header, &record)));
-        if kept.last() == Some(&true) {
+        let is_kept = keep(keyed(header, &record));
+        kept.push(is_kept);
+        if is_kept {
             has_tombstones |= record.value.is_none() || header.is_control();
             max_timestamp = max_timestamp.max(record.create_time(header.base_timestamp()));
         }

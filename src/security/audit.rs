@@ -19,7 +19,7 @@ use crate::metrics::{self, Counter};
 
 const LOGGER: &str = "corelane::audit";
 const PERIOD: Duration = Duration::from_secs(1);
-/// For each thread and period.
+/// The most refusals that one thread logs in a period.
 const REFUSALS_MAX: usize = 100;
 /// So that one user's refusals do not hide another's.
 const REFUSALS_PER_USER_MAX: usize = 20;
@@ -66,8 +66,10 @@ pub fn start() -> io::Result<()> {
 pub fn flush() {
     let (sender, written) = mpsc::sync_channel(1);
     if let Some(queue) = QUEUE.get() {
-        queue.send(Entry::Flush(sender)).expect("it never ends");
-        written.recv().expect("it answers");
+        queue
+            .send(Entry::Flush(sender))
+            .expect("the writer never ends");
+        written.recv().expect("the writer answers a flush");
     }
 }
 
@@ -115,7 +117,7 @@ fn write(entries: &Receiver<Entry>) {
             }
             Ok(Entry::Flush(written)) => {
                 count_left_out();
-                written.send(()).expect("it is awaited");
+                written.send(()).expect("the flusher waits");
             }
             Err(_) => {}
         }

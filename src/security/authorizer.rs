@@ -20,7 +20,7 @@ pub struct Caller {
     host: IpAddr,
 }
 
-/// It need not exist.
+/// What a caller asks about, by name. It need not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Resource<'a> {
     pub resource_type: ResourceType,
@@ -166,7 +166,8 @@ impl<'a> Authorizer<'a> {
             match self.by_acls(caller, resource) {
                 Some(operations) => return operations,
                 None if !self.settings.allows_without_acl => return Operations::default(),
-                // Or a view or a delay topic that nobody has thought of would open a closed topic.
+                // A view or a delay topic without ACLs has those of the topic that it is linked
+                // to. Otherwise it would open that topic to everyone.
                 None => match self.linked_to(resource) {
                     Some(linked) => resource = linked,
                     None => return Operations::ALL,

@@ -30,7 +30,7 @@ pub struct Identity(Arc<Shared>);
 struct Shared {
     credentials: Credentials,
     keys: Mutex<Option<(Recipe, Keys)>>,
-    /// With the time until which it is used.
+    /// The issuer's last answer, with the time until which it is reused.
     token: Mutex<Option<(Instant, Result<Secret, LoginError>)>>,
 }
 
@@ -184,7 +184,7 @@ impl Login {
     }
 }
 
-/// Gives both nonces too.
+/// The client's and the server's nonce, joined, and how to stretch the password.
 fn read_challenge<'a>(reply: &'a str, own_nonce: &str) -> Option<(&'a str, Recipe)> {
     let [nonces, salt, iterations] = scram::attributes(reply, ["r=", "s=", "i="])?;
     let (salt, iterations) = (BASE64_STANDARD.decode(salt).ok()?, iterations.parse().ok()?);

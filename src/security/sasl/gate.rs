@@ -16,11 +16,11 @@ use crate::runtime::sync::Turns;
 use crate::security::{FailureLog, Principal};
 use crate::types::Timestamp;
 
-/// Clients multiply a lifetime into nanoseconds.
+/// Clients multiply a lifetime into nanoseconds, which must not overflow 64 bits.
 const LIFETIME_MAX: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 thread_local! {
-    /// The other helpers stay free for the disk.
+    /// One password is stretched at a time, so that the other helpers stay free for the disk.
     static STRETCHING: Turns = Turns::new(1);
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::fetch;
 use crate::config::{Location, TokenRules};
 
-/// For a token that names no key. Each try costs its shard up to a millisecond.
+/// The most keys that one token is tried against. Each try costs its shard up to a millisecond.
 const TRIES_MAX: usize = 4;
 const UNCOMPRESSED_POINT: u8 = 4;
 
@@ -23,7 +23,7 @@ pub struct KeysError {
     cause: String,
 }
 
-/// A login never waits for it: that sees the keys as they were last read.
+/// The keys as they were last read. A login never waits for a refresh.
 pub struct KeySource {
     keys: Arc<RwLock<Vec<Key>>>,
     /// Asks for an early refresh, and ends the thread when it is dropped.
@@ -32,7 +32,7 @@ pub struct KeySource {
 
 struct Key {
     id: Option<String>,
-    /// The only one that it may be used with.
+    /// If the issuer names one, the only algorithm that the key may be used with.
     algorithm: Option<String>,
     material: Material,
 }

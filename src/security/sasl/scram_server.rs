@@ -13,16 +13,17 @@ use crate::config::{ScramHash, Secret};
 use crate::metadata::{Credential, Hidden, Users};
 use crate::types::KIB;
 
-/// The challenge repeats it, and must not fill the socket of a stranger who does not read.
+/// The challenge repeats the nonce, and must not fill the socket of a stranger who does not read.
 const NONCE_BYTES_MAX: usize = 512;
-/// It is kept until the proof comes, outside any budget. The longest name fits, with every byte escaped.
+/// The message is kept until the proof comes, outside any budget. The longest name fits, with every
+/// byte escaped.
 const FIRST_MESSAGE_BYTES_MAX: usize = 4 * KIB;
 
 /// Checks the users of the metadata, and those of the settings whom the metadata does not have.
 pub struct Verifier {
     pub hash: ScramHash,
     from_settings: BTreeMap<String, Credential>,
-    /// For as long as the metadata has none.
+    /// Makes the salts of unknown users, until the metadata has a key that all brokers share.
     decoy_key: Hidden,
 }
 
@@ -58,7 +59,7 @@ impl Verifier {
         }
     }
 
-    /// Also gives the challenge.
+    /// Reads the client's first message. Gives the login so far, and the challenge to send.
     pub fn challenge(&self, message: &str, users: &Users) -> Result<(Challenged, String), Denial> {
         let (header, acts_as, first) = split_header(message).ok_or(Denial::Malformed)?;
         let [name, nonce] = scram::attributes(first, ["n=", "r="]).ok_or(Denial::Malformed)?;
@@ -101,7 +102,7 @@ impl Verifier {
         })
     }
 
-    /// The decoy is made in any case, so that both take the same time.
+    /// The decoy is made in any case, so that a known and an unknown name take the same time.
     pub fn expected(&self, name: &str, users: &Users) -> Expected {
         let key = users.decoy_key().unwrap_or(&self.decoy_key);
         let noise = scram::sign(self.hash, &key.0, name);

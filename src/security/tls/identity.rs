@@ -67,7 +67,11 @@ impl Identity {
     }
 
     /// Whether those who accept `old` can be expected to accept this.
-    pub fn check_succeeds(&self, old: &Self, settings: &TlsSettings) -> Result<(), IdentityError> {
+    pub fn check_can_replace(
+        &self,
+        old: &Self,
+        settings: &TlsSettings,
+    ) -> Result<(), IdentityError> {
         if self.key.cert == old.key.cert {
             return Ok(());
         } else if self.subject != old.subject && !settings.allows_other_subject {

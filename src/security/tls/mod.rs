@@ -154,7 +154,7 @@ impl Tls {
     fn successor(&self, sources: &Sources) -> Result<Context, TlsError> {
         let (old, new) = (self.context(), Context::new(sources, self.ends)?);
         if let Some((old, new)) = old.identity.as_ref().zip(new.identity.as_ref()) {
-            (new.check_succeeds(old, &sources.settings))
+            (new.check_can_replace(old, &sources.settings))
                 .map_err(|cause| sources.key_store_fault(cause))?;
         }
         Ok(new)

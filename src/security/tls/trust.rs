@@ -71,7 +71,7 @@ impl Trust {
     }
 }
 
-/// Version 1 has no way to say so.
+/// X.509 version 1 cannot mark an authority, so there a self-issued certificate counts as one.
 fn is_authority(certificate: &X509Certificate<'_>) -> bool {
     let is_old = certificate.version() == X509Version::V1;
     certificate.is_ca() || is_old && certificate.subject() == certificate.issuer()
