@@ -13,7 +13,7 @@ use super::syntax::{
     Flag, INT_MAX, LONG_MAX, List, NODE_ID, Optional, OrMinusOne, PATH, Parsed, Required, TEXT,
     UUID, Whole,
 };
-use super::table::{Setting, settings};
+use super::table::{Setting, parse_accepted, settings};
 use super::{
     ClientAuth, ConfigError, Description, HttpListener, Listener, Overrides, Role, TopicDefaults,
     Transport, Warning, connections, dialling, foreign, throttle, tls, topic,
@@ -391,9 +391,7 @@ impl Config {
             .nodename()
             .to_string_lossy()
             .into_owned();
-        let node_id = given.text_of(&SETTINGS[0]).unwrap_or(SETTINGS[0].default);
-        let node_id = super::table::parse_accepted(&NODE_ID, Some(node_id));
-        let (role, listeners) = node.role(node_id, &host_name, &given)?;
+        let (role, listeners) = node.role(node_id(&given), &host_name, &given)?;
         let logins = logins::read(&given, listeners.iter().chain(&role.controller_listener))?;
         warnings.extend(logins::warn_if_unused(&given, &logins));
         let topic_defaults = TopicDefaults::read(&given)?;
@@ -410,11 +408,11 @@ impl Config {
             described,
         );
         if config.broker_session_timeout_ms < 4 * config.broker_heartbeat_interval_ms {
-            let problem = "must be at least four times broker.heartbeat.interval.ms".to_owned();
+            let problem = "must be at least four times broker.heartbeat.interval.ms";
             return Err(given.bad_value("broker.session.timeout.ms", problem));
         }
-        consumer::check(&config, &given)?;
-        consumer::check_classic(&config, &given)?;
+        consumer::check_heartbeats(&config, &given)?;
+        consumer::check_classic_timeouts(&config, &given)?;
         Ok((config, warnings))
     }
 
@@ -496,6 +494,13 @@ impl Default for Config {
         let (config, _) = Self::load(None, &[]).expect("the defaults are valid");
         config
     }
+}
+
+/// The role depends on the id, which is therefore read before the rest of the table.
+fn node_id(given: &Given) -> NodeId {
+    let setting = SETTINGS.iter().find(|setting| setting.name == "node.id");
+    let text = setting.map(|setting| given.text_of(setting).unwrap_or(setting.default));
+    parse_accepted(&NODE_ID, text)
 }
 
 /// As with settings, the last that is given wins.

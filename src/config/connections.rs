@@ -39,7 +39,7 @@ impl ConnectionLimits {
         exception.map_or(self.per_address, |(_, count)| *count)
     }
 
-    /// Then nobody could connect to raise the limit again.
+    /// Whether every connection would be refused, also one that came to raise the limits again.
     pub(super) fn admit_nobody(&self) -> bool {
         let is_excepted = self.exceptions.iter().any(|(_, count)| *count > 0);
         self.in_all == 0 || self.per_address == 0 && !is_excepted

@@ -42,8 +42,8 @@ pub const MIGRATION_POLICY: Parsed<MigrationPolicy> = Parsed(
     "bidirectional, upgrade, downgrade or disabled",
 );
 
-/// Members that obeyed such an interval would time out between their heartbeats.
-pub fn check(config: &Config, given: &Given) -> Result<(), ConfigError> {
+/// With an interval as long as the timeout, members would time out between their heartbeats.
+pub fn check_heartbeats(config: &Config, given: &Given) -> Result<(), ConfigError> {
     const INTERVAL: &str = "group.consumer.heartbeat.interval.ms";
     const TIMEOUT: &str = "group.consumer.session.timeout.ms";
     if config.group_consumer_heartbeat_interval_ms < config.group_consumer_session_timeout_ms {
@@ -56,7 +56,7 @@ pub fn check(config: &Config, given: &Given) -> Result<(), ConfigError> {
 }
 
 /// With the limits crossed, no member could join a classic group.
-pub fn check_classic(config: &Config, given: &Given) -> Result<(), ConfigError> {
+pub fn check_classic_timeouts(config: &Config, given: &Given) -> Result<(), ConfigError> {
     const MIN: &str = "group.min.session.timeout.ms";
     const MAX: &str = "group.max.session.timeout.ms";
     if config.group_min_session_timeout_ms <= config.group_max_session_timeout_ms {

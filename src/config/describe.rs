@@ -119,7 +119,7 @@ impl Description {
         all
     }
 
-    /// Then its layers say only where it was given.
+    /// A secret's layers have no values, and say only where it was given.
     pub fn is_secret(&self) -> bool {
         self.kind == Kind::Password
     }

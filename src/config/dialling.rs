@@ -15,6 +15,8 @@ const MECHANISM: Optional<Parsed<Mechanism>> =
     Optional(Parsed(Mechanism::parse, Mechanism::EXPECTED));
 
 const HTTP_LISTENER: &str = "http.listener";
+const BROKERS_MECHANISM: &str = "sasl.mechanism.inter.broker.protocol";
+const CONTROLLERS_MECHANISM: &str = "sasl.mechanism.controller.protocol";
 const PROTOCOL: &str = "security.protocol";
 const CLIENT_MECHANISM: &str = "sasl.mechanism";
 const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
@@ -67,10 +69,9 @@ impl Transport {
         listeners: &[Listener],
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, ConfigError> {
-        let for_quorum = (role.controller_listener.as_ref().map(|it| &it.name)).or(node
-            .controller_listener_names
-            .first()
-            .filter(|_| !role.is_alone()));
+        let opened = role.controller_listener.as_ref().map(|it| &it.name);
+        let dialled = node.controller_listener_names.first();
+        let for_quorum = opened.or(dialled.filter(|_| !role.is_alone()));
         let protocol_of = |listener| node.protocol_of(listener).unwrap_or_default();
         let names = listeners.iter().map(|it| &it.name).chain(for_quorum);
         let mut all = Vec::from_iter(names.clone().map(|it| (it.as_str(), protocol_of(it))));
@@ -79,7 +80,7 @@ impl Transport {
             false => None,
             true if all.iter().any(|(name, _)| *name == HttpListener::NAME) => {
                 let problem = "a listener is named HTTP, which is the name that TLS has here";
-                return Err(given.bad_value(HTTP_LISTENER, problem.to_owned()));
+                return Err(given.bad_value(HTTP_LISTENER, problem));
             }
             true => {
                 all.push((HttpListener::NAME, SecurityProtocol::Ssl));
@@ -116,8 +117,8 @@ impl Transport {
         let for_quorum = for_quorum.map_or("", String::as_str);
         Ok(Self {
             tls: tls.chain(for_http).collect::<Result<_, _>>()?,
-            to_brokers: route(&role.peer_listener, brokers, SETTINGS[0].name)?,
-            to_controllers: route(for_quorum, controllers, SETTINGS[1].name)?,
+            to_brokers: route(&role.peer_listener, brokers, BROKERS_MECHANISM)?,
+            to_controllers: route(for_quorum, controllers, CONTROLLERS_MECHANISM)?,
         })
     }
 }

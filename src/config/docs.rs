@@ -105,7 +105,7 @@ fn page() -> String {
         format!(
             "## Authorization\n\nSee [ACLs](acls.md).\n\n{}",
             table("setting", super::authorization::SETTINGS, false)
-),
+        ),
 format!(
             "## TLS\n\n{TLS}\n\n{}",
             table("setting", tls::SETTINGS, false)

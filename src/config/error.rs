@@ -36,6 +36,7 @@ pub enum ConfigError {
         value: String,
         problem: String,
     },
+    /// For a setting whose value may hold a password, or that has no value to show.
     #[error("{origin}: {name} {problem}")]
     Secret {
         origin: Origin,
@@ -67,8 +68,8 @@ pub enum Warning {
         name: String,
         earlier_line: usize,
     },
-    /// What became of another broker's setting. `text` completes "NAME ...".
-    Ported {
+    /// A setting does something else than its author may expect. `text` completes "NAME ...".
+    Note {
         origin: Origin,
         name: &'static str,
         text: String,
@@ -103,7 +104,7 @@ impl fmt::Display for Warning {
                 formatter,
                 "{origin}: {name} replaces its value from line {earlier_line}"
             ),
-            Self::Ported { origin, name, text } => write!(formatter, "{origin}: {name} {text}"),
+            Self::Note { origin, name, text } => write!(formatter, "{origin}: {name} {text}"),
             Self::Meaningless(names) => write!(
                 formatter,
                 "ignoring Kafka settings that mean nothing to Corelane: {}",
@@ -126,4 +127,9 @@ impl fmt::Display for Warning {
             ),
         }
     }
+}
+
+/// A client's text goes back to it in an error message, which has a length limit.
+pub(super) fn excerpt(text: &str) -> String {
+    text.chars().take(100).collect()
 }

@@ -98,7 +98,7 @@ impl Given {
 
     /// `text` completes "NAME ...".
     pub fn note(&self, name: &'static str, text: impl Into<String>) -> Warning {
-        Warning::Ported {
+        Warning::Note {
             origin: self.origin(name),
             name,
             text: text.into(),

@@ -1,8 +1,8 @@
 //! A group's settings: each comes from the group's overrides, else from the broker's setting.
 
+use super::error::excerpt;
 use super::syntax::{INT_MAX, Whole};
 use super::table::{Setting, settings};
-use super::topic_defaults::excerpt;
 use super::{Config, InvalidTopicConfig, Overrides};
 
 settings! {

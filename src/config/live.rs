@@ -4,8 +4,8 @@
 //! A value that was given to this broker hides one that was given to all brokers, which hides the
 //! properties file's.
 
+use super::error::excerpt;
 use super::table::Setting;
-use super::topic_defaults::excerpt;
 use super::{
     Config, ConnectionLimits, InvalidTopicConfig, Kind, Overrides, Source, Stores, TopicDefaults,
     connections, foreign, throttle, tls, topic,
@@ -64,17 +64,21 @@ impl<'a> Dynamic<'a> {
             (setting(name)?.accepts)(value).then_some((value, source))
         })
     }
+
+    /// What the broker has been given while it ran, or else what it was started with.
+    pub(super) fn in_effect(self, config: &'a Config, setting: &Setting) -> Option<&'a str> {
+        match self.values(setting.name).next() {
+            Some((value, _)) => Some(value),
+            None => config.text_of(setting.name),
+        }
+    }
 }
 
 impl LiveConfig {
     pub fn new(config: &Config, dynamic: Dynamic<'_>) -> Self {
-        let text_of = |setting: &Setting| match dynamic.values(setting.name).next() {
-            Some((value, _)) => Some(value),
-            None => config.text_of(setting.name),
-        };
         Self {
             topic_defaults: config.topic_defaults.beneath(dynamic),
-            connections: ConnectionLimits::read(text_of),
+            connections: ConnectionLimits::read(|setting| dynamic.in_effect(config, setting)),
             stores: Stores::among(dynamic.own),
         }
     }

@@ -147,7 +147,7 @@ pub(super) fn all_settings() -> impl Iterator<Item = &'static Setting> {
     SETTINGS.iter().chain(TOKEN_SETTINGS).chain(OTHER_SETTINGS)
 }
 
-/// Those that one mechanism can have for itself.
+/// Those that one mechanism can have for itself: all but the first three of the tables.
 pub(super) fn of_mechanism() -> impl Iterator<Item = &'static Setting> {
     all_settings().skip_while(|it| it.name != "connections.max.reauth.ms")
 }

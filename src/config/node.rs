@@ -124,7 +124,7 @@ impl Node {
             .or(is_for_quorum.then_some(SecurityProtocol::Plaintext))
     }
 
-    /// Also gives the listeners that serve clients.
+    /// The node's role, and the listeners that serve clients.
     pub fn role(
         &self,
         id: NodeId,
@@ -165,27 +165,7 @@ impl Node {
             let problem = "a controller needs one that controller.listener.names names";
             return refuse("listeners", problem);
         }
-        let mut names = for_clients.iter().map(|listener| &listener.name);
-        let (setting, named) = match (&self.peer_listener, self.peer_protocol) {
-            (name, None) => (PEER_LISTENER, name.clone()),
-            (None, Some(protocol)) => (PEER_PROTOCOL, Some(protocol.name().to_owned())),
-            (Some(name), protocol) if self.protocol_of(name) == protocol => {
-                (PEER_LISTENER, Some(name.clone()))
-            }
-            _ => {
-                return refuse(
-                    PEER_PROTOCOL,
-                    &format!("{PEER_LISTENER} has another protocol"),
-                );
-            }
-        };
-        let peer_listener = match &named {
-            Some(name) if is_broker && !names.any(|known| known == name) => {
-                let problem = "listeners has none of that name that serves clients";
-                return refuse(setting, problem);
-            }
-            named => named.as_ref().or(names.next()).cloned().unwrap_or_default(),
-        };
+        let peer_listener = self.choose_peer_listener(&for_clients, is_broker, given)?;
         let voters = match self.voters.is_empty() {
             true => vec![alone(id, controller_listener.as_ref())],
             false => self.voters.clone(),
@@ -200,6 +180,34 @@ impl Node {
         Ok((role, for_clients))
     }
 
+    /// The name of the listener that other brokers use.
+    fn choose_peer_listener(
+        &self,
+        for_clients: &[Listener],
+        is_broker: bool,
+        given: &Given,
+    ) -> Result<String, ConfigError> {
+        let (setting, name) = match (&self.peer_listener, self.peer_protocol) {
+            (None, None) => {
+                return Ok(for_clients
+                    .first()
+                    .map_or(String::new(), |it| it.name.clone()));
+            }
+            (None, Some(protocol)) => (PEER_PROTOCOL, protocol.name()),
+            (Some(name), Some(protocol)) if self.protocol_of(name) != Some(protocol) => {
+                let problem = format!("{PEER_LISTENER} has another protocol");
+                return Err(given.bad_value(PEER_PROTOCOL, problem));
+            }
+            (Some(name), _) => (PEER_LISTENER, name.as_str()),
+        };
+        if is_broker && !for_clients.iter().any(|listener| listener.name == name) {
+            let problem = "listeners has none of that name that serves clients";
+            return Err(given.bad_value(setting, problem));
+        }
+        Ok(name.into())
+    }
+
+    /// What is wrong with `controller.quorum.voters`, if anything.
     fn check_voters(&self, id: NodeId, is_controller: bool) -> Option<String> {
         let count = self.voters.len();
         let is_listed = self.voters.iter().any(|voter| voter.id == id);

@@ -1,8 +1,8 @@
 //! How settings are declared: one entry gives a field, its parser and its row in the docs.
 
 use super::InvalidTopicConfig;
+use super::error::excerpt;
 use super::syntax::{Kind, Syntax};
-use super::topic_defaults::excerpt;
 
 /// One entry of a table, without its type.
 pub struct Setting {

@@ -35,10 +35,7 @@ impl ReplicationRates {
 
     /// Of the broker that has been given `dynamic`.
     pub fn new(config: &Config, dynamic: Dynamic<'_>) -> Self {
-        Self::read(|setting| match dynamic.values(setting.name).next() {
-            Some((value, _)) => Some(value),
-            None => config.text_of(setting.name),
-        })
+        Self::read(|setting| dynamic.in_effect(config, setting))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::error::excerpt;
 use super::given::Given;
 use super::syntax::{Flag, Syntax};
 use super::table::Setting;
@@ -221,9 +222,4 @@ fn unknown(name: &str) -> InvalidTopicConfig {
         nearest: (of_broker_name.map(|setting| setting.name))
             .or_else(|| foreign::nearest_among(name, names)),
     }
-}
-
-/// A client's text goes back to it in an error message, which has a length limit.
-pub(super) fn excerpt(text: &str) -> String {
-    text.chars().take(100).collect()
 }
