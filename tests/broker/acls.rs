@@ -3,21 +3,19 @@
 
 use kafka_protocol::ResponseError::{InvalidRequest, PolicyViolation, TopicAuthorizationFailed};
 use kafka_protocol::messages::create_acls_request::AclCreation;
-use kafka_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
-use kafka_protocol::messages::{
-    CreateAclsRequest, IncrementalAlterConfigsRequest, MetadataRequest,
-};
+use kafka_protocol::messages::{CreateAclsRequest, MetadataRequest};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::commands::{ask, complaint, objects, run};
-use crate::consumer_protocol::{Member, commit};
+use crate::commits::commit;
+use crate::consumer_protocol::Member;
 use crate::delay::after;
-use crate::service::{get, sum};
 use crate::support::batches::batch;
 use crate::support::cluster::Cluster;
+use crate::support::commands::{ask, complaint, objects, run};
+use crate::support::configs::{self, SET};
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::requests::{self, text};
 use crate::support::{Broker, Client, OK, assert_mentions, frame, wait_until};
 
@@ -53,13 +51,7 @@ fn create(client: &mut Client, topic: &str, settings: &[&str]) -> i16 {
 }
 
 fn alter(client: &mut Client, topic: &str, name: &str, value: &str) -> i16 {
-    let edit = (AlterableConfig::default().with_name(text(name))).with_value(Some(text(value)));
-    let resource = AlterConfigsResource::default()
-        .with_resource_type(2)
-        .with_resource_name(text(topic))
-        .with_configs(vec![edit]);
-    let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-    client.call(1, &request).responses[0].error_code
+    configs::altered(client, &configs::alter(topic, &[(name, SET, value)]))
 }
 
 fn read(client: &mut Client, topic: &str) -> i16 {
@@ -265,11 +257,11 @@ fn a_stop_completes_the_audit_log() {
 
 #[test]
 fn refusals_and_changes_are_audited_and_listings_are_not() {
-    let (broker, _admin) = secured(&["http.listener=127.0.0.1:0"]);
+    let (broker, _admin) = secured(&[WITH_HTTP]);
     let mut pat = log_in(&broker, "pat");
     let listed = pat.call(12, &MetadataRequest::default().with_topics(None));
     assert_eq!(listed.topics.len(), 0);
-    pat.call(9, &commit("g\n\u{1b}[2J", 1));
+    pat.call(9, &commit("g\n\u{1b}[2J", &[(0, 1)]));
     (0..300).for_each(|number| assert_eq!(write(&mut pat, &format!("t{number}")), refused()));
     acl(&broker, "add --user pam --operation read --topic t");
     acl(&broker, "remove --user pam --yes");
@@ -283,7 +275,7 @@ fn refusals_and_changes_are_audited_and_listings_are_not() {
     ];
     assert_mentions(&broker.log(), &phrases);
     assert!(!broker.log().contains("METADATA"));
-    let page = get(&broker, "/metrics");
+    let page = scrape(&broker);
     assert_eq!(sum(&page, "authorization_refusals_total", ""), 301.0);
 }
 

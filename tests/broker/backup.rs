@@ -4,8 +4,8 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use crate::commands::ask;
 use crate::support::batches::batch;
+use crate::support::commands::ask;
 use crate::support::{Broker, corelane, wait_until};
 
 const PARTITIONS: usize = 4;

@@ -6,10 +6,12 @@ use kafka_protocol::messages::ApiVersionsRequest;
 
 use crate::acls::AUTHORIZER;
 use crate::support::cluster::Cluster;
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::producer::NEW;
 use crate::support::tls::Authority;
 use crate::support::{Broker, Client, assert_mentions, frame, wait_until};
-use crate::{delay, failover, service};
+use crate::{delay, failover};
 
 const REPLICATE: i16 = 10_000;
 const DELIVER: i16 = 10_010;
@@ -30,7 +32,7 @@ fn secure(cluster: &Cluster, node: &mut Broker, id: i32, authority: &Authority, 
         "inter.broker.listener.name=PEERS".into(),
         AUTHORIZER.into(),
         "super.users=User:node;User:CN=node;User:ANONYMOUS".into(),
-        "http.listener=127.0.0.1:0".into(),
+        WITH_HTTP.into(),
         "offsets.topic.num.partitions=1".into(),
         "transaction.state.log.num.partitions=1".into(),
     ];
@@ -90,8 +92,8 @@ fn expect_kept_out(cluster: &mut Cluster, mut node: Broker, setting: &str, cause
 
 /// What the first node has counted on its controller listener.
 fn counted(cluster: &mut Cluster, metric: &str) -> f64 {
-    let page = service::get(cluster.node(1), "/metrics");
-    service::sum(&page, metric, "shard=\"control\"")
+    let page = scrape(cluster.node(1));
+    sum(&page, metric, "shard=\"control\"")
 }
 
 /// Uses every kind of connection between nodes: each node leads a partition of `t`.

@@ -1,7 +1,7 @@
 //! Retention, DeleteRecords and compaction, and what a damaged partition does to the others.
 
 use std::fs;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError::{
@@ -15,7 +15,7 @@ use kafka_protocol::records::Compression;
 
 use crate::support::batches::{self, batch};
 use crate::support::requests::{self, EARLIEST};
-use crate::support::{Broker, Client, OK, assert_mentions, wait_until};
+use crate::support::{Broker, Client, OK, assert_mentions, now_ms, wait_until};
 
 const EAGER: [&str; 2] = [
     "log.retention.check.interval.ms=20",
@@ -23,13 +23,6 @@ const EAGER: [&str; 2] = [
 ];
 /// Every batch gets a segment of its own.
 const TINY_SEGMENTS: &str = "internal.segment.bytes=120";
-
-fn now_ms() -> i64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap()
-        .as_millis() as i64
-}
 
 fn start_offset(client: &mut Client, topic: &str) -> i64 {
     client.list_offset(topic, 0, EARLIEST).offset

@@ -5,9 +5,10 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::commands::{ask, complaint, objects, run};
 use crate::support::batches::batch;
 use crate::support::cluster::{Cluster, others};
+use crate::support::commands::{ask, complaint, objects, run};
+use crate::support::http::column;
 use crate::support::{Broker, assert_mentions, corelane, wait_until};
 
 fn status(node: &Broker) -> Value {
@@ -16,15 +17,6 @@ fn status(node: &Broker) -> Value {
 
 fn settled_status(node: &Broker) -> Value {
     objects(&ask(node, "cluster status --json --wait 60")).remove(0)
-}
-
-fn column(rows: &Value, field: &str) -> Value {
-    Value::from_iter(
-        rows.as_array()
-            .unwrap()
-            .iter()
-            .map(|row| row[field].clone()),
-    )
 }
 
 fn refusal(node: &Broker, line: &str) -> String {

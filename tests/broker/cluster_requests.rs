@@ -15,8 +15,9 @@ use kafka_protocol::messages::{
     ListPartitionReassignmentsRequest, UnregisterBrokerRequest, UpdateFeaturesRequest,
 };
 
-use crate::service::{get, sum};
 use crate::support::cluster::{Cluster, others};
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::requests::{name, text};
 use crate::support::{Broker, Client, OK, wait_until};
 use crate::versions::versions;
@@ -129,15 +130,14 @@ fn a_move_is_listed_until_it_is_called_off() {
 
 #[test]
 fn metrics_show_a_lost_broker() {
-    let mut cluster = Cluster::running(&["http.listener=127.0.0.1:0"]);
+    let mut cluster = Cluster::running(&[WITH_HTTP]);
     cluster.create("t", 1, 3, &["min.insync.replicas=3"]);
     cluster.create("lone", 3, 1, &[]);
     cluster.produce("t", 0, "a");
     let leader = cluster.leader("t", 0);
     let [lost, other] = others(leader);
     cluster.node(lost).stop();
-    let figure =
-        |cluster: &mut Cluster, name| sum(&get(cluster.node(leader), "/metrics"), name, "");
+    let figure = |cluster: &mut Cluster, name| sum(&scrape(cluster.node(leader)), name, "");
     for (name, expected) in [
         ("led_partitions", 2.0),
         ("under_replicated_partitions", 1.0),
@@ -150,7 +150,7 @@ fn metrics_show_a_lost_broker() {
     assert!(figure(&mut cluster, "replicated_bytes_total") > 0.0);
     assert!(figure(&mut cluster, "metadata_version") > 0.0);
     wait_until("one node leads the quorum", || {
-        let pages = [leader, other].map(|id| get(cluster.node(id), "/metrics"));
+        let pages = [leader, other].map(|id| scrape(cluster.node(id)));
         pages.concat().matches("\ncorelane_quorum_leader 1").count() == 1
     });
     cluster.node(lost).start();

@@ -6,14 +6,11 @@ use kafka_protocol::ResponseError::{
 };
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DeleteGroupsRequest, GroupId,
-    OffsetCommitRequest,
 };
 
+use crate::commits::commit;
 use crate::support::requests::{name, text};
 use crate::support::{Broker, Client, OK, wait_until};
 use crate::versions::versions;
@@ -51,17 +48,6 @@ impl Member {
     pub fn leave(self, client: &mut Client) {
         assert_eq!(client.call(1, &self.0.with_member_epoch(-1)).error_code, OK);
     }
-}
-
-/// For partition 0 of `t`.
-pub fn commit(group: &str, offset: i64) -> OffsetCommitRequest {
-    let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);
-    let topic = OffsetCommitRequestTopic::default()
-        .with_name(name("t"))
-        .with_partitions(vec![partition]);
-    OffsetCommitRequest::default()
-        .with_group_id(GroupId(text(group)))
-        .with_topics(vec![topic])
 }
 
 fn describe(client: &mut Client, version: i16, group: &str) -> DescribedGroup {
@@ -104,7 +90,7 @@ fn members_share_a_topic_and_outlive_the_broker() {
         (8, 3, UnsupportedVersion.code()),
     ];
     for (version, epoch, code) in codes {
-        let request = commit("g", 1)
+        let request = commit("g", &[(0, 1)])
             .with_member_id(text("first"))
             .with_generation_id_or_member_epoch(epoch);
         let response = client.call(version, &request);

@@ -1,7 +1,5 @@
 //! Delay topics: what arrives and when, what is refused, and what crashes and retention leave.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use bytes::Bytes;
 use kafka_protocol::ResponseError::{
     InvalidConfig, InvalidRecord, InvalidRequest, PolicyViolation,
@@ -15,19 +13,15 @@ use kafka_protocol::messages::write_txn_markers_request::{
 use kafka_protocol::messages::{DeleteRecordsRequest, WriteTxnMarkersRequest};
 use kafka_protocol::records::{Compression, Record};
 
-use crate::commands::ask;
-use crate::service::{get, sum};
 use crate::support::cluster::Cluster;
+use crate::support::commands::ask;
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::requests::{self, EARLIEST, text};
-use crate::support::{Broker, Client, OK, assert_mentions, batches, files, wait_until};
+use crate::support::{Broker, Client, OK, assert_mentions, batches, files, now_ms, wait_until};
 
 const FOR_JOBS: &str = "delay.target=jobs";
 const A_DAY_MS: i64 = 86_400_000;
-
-fn now_ms() -> i64 {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
-    elapsed.as_millis() as i64
-}
 
 fn with_headers(value: &str, headers: &[(&str, &str)], change: impl Fn(&mut Record)) -> Bytes {
     batches::custom(&[value], Compression::None, |record| {
@@ -236,10 +230,7 @@ fn retention_takes_delivered_records_and_leaves_a_far_off_one() {
 
 #[test]
 fn a_batch_that_inflates_far_is_scheduled_indexed_and_sifted() {
-    let settings = [
-        "log.retention.check.interval.ms=20",
-        "http.listener=127.0.0.1:0",
-    ];
+    let settings = ["log.retention.check.interval.ms=20", WITH_HTTP];
     let mut broker = Broker::running(&settings);
     let client = &mut broker.connect();
     client.create("jobs", 1, &[]);
@@ -255,7 +246,7 @@ fn a_batch_that_inflates_far_is_scheduled_indexed_and_sifted() {
         ask(&broker, "find t --key 0").is_empty()
     });
     wait_until("the rest is indexed", || {
-        sum(&get(&broker, "/metrics"), "key_index_lag", "") == 0.0
+        sum(&scrape(&broker), "key_index_lag", "") == 0.0
     });
     assert_eq!(client.end_offset("jobs", 0), 1);
     assert_eq!(ask(&broker, "find t --key 3").len(), value.len() + 1);
@@ -265,7 +256,7 @@ fn a_batch_that_inflates_far_is_scheduled_indexed_and_sifted() {
 
 #[test]
 fn damage_stops_delivery_only_if_it_must_be_scanned_and_until_it_is_repaired() {
-    let mut broker = Broker::running(&["http.listener=127.0.0.1:0"]);
+    let mut broker = Broker::running(&[WITH_HTTP]);
     let deliver = |broker: &Broker, count| {
         let client = &mut broker.connect();
         client.produce("t", 0, after("value", 0));
@@ -294,7 +285,7 @@ fn damage_stops_delivery_only_if_it_must_be_scanned_and_until_it_is_repaired() {
         let log = broker.log();
         log.contains("corelane verify --repair") && log.contains("t-0 delivers nothing until")
     });
-    assert!(sum(&get(&broker, "/metrics"), "delay_scan_lag", "") > 0.0);
+    assert!(sum(&scrape(&broker), "delay_scan_lag", "") > 0.0);
     assert_eq!(broker.connect().end_offset("jobs", 0), 3);
     broker.stop();
     files::run(&["verify", "--repair", "--yes"], &broker.data(), 0);

@@ -17,17 +17,16 @@ use kafka_protocol::messages::{
     DescribeTopicPartitionsRequest, FindCoordinatorRequest,
 };
 
-use crate::commands::{ask, objects, spawn};
 use crate::commits::{codes, commit, fetch_all, store, stored};
 use crate::groups::{heartbeat, settle};
 use crate::support::batches::batch;
-use crate::support::cluster::{Cluster, NOT_LEADER, others};
+use crate::support::cluster::{ALL, Cluster, NOT_LEADER, PATIENT, others};
+use crate::support::commands::{ask, objects, spawn};
 use crate::support::producer::{NEW, OLD, Producer, Protocol, init_request};
 use crate::support::requests::{self, name, text};
-use crate::support::{Client, OK, wait_until};
+use crate::support::{Client, OK, configs, wait_until};
 use crate::transactions::assert_ended;
 
-const ALL: [i32; 3] = [1, 2, 3];
 const OFFSETS: &str = "__consumer_offsets";
 const STATES: &str = "__transaction_state";
 const GROUP: i8 = 0;
@@ -37,11 +36,6 @@ const SETTINGS: [&str; 4] = [
     "transaction.state.log.num.partitions=1",
     "group.initial.rebalance.delay.ms=0",
     "offsets.commit.timeout.ms=600000",
-];
-/// No node is taken for dead, or out of sync, while a test holds it still.
-const PATIENT: [&str; 2] = [
-    "broker.session.timeout.ms=600000",
-    "replica.lag.time.max.ms=600000",
 ];
 
 /// Each broker leads one partition of `t`.
@@ -372,7 +366,7 @@ fn a_follower_names_the_leader_and_judges_the_epoch() {
     let directories = client.call(4, &DescribeLogDirsRequest::default().with_topics(None));
     assert_eq!(directories.results[0].topics[0].name, name("t"));
     let other = DescribeConfigsResource::default()
-        .with_resource_type(4)
+        .with_resource_type(configs::BROKER)
         .with_resource_name(text(&leader.to_string()));
     let request = DescribeConfigsRequest::default().with_resources(vec![other]);
     assert_eq!(

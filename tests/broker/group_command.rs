@@ -1,30 +1,28 @@
-//! What operators see of groups: `corelane group`, and the files in `config/`.
-
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+//! `corelane group`, run against a broker as an operator would.
 
 use serde_json::{Value, json};
 
-use crate::commands::{ask, complaint, objects, run};
-use crate::consumer_protocol::{Member, commit};
+use crate::commits::commit;
+use crate::consumer_protocol::Member;
 use crate::support::batches::timed;
-use crate::support::{Broker, assert_mentions, wait_until};
+use crate::support::commands::{ask, complaint, objects, run};
+use crate::support::{Broker, assert_mentions, http};
 
-const AWKWARD: &str = "a@\"b\"\\\n\u{1b}[2Jé";
+/// A group id that needs escaping, on a terminal and in JSON.
+pub const AWKWARD: &str = "a@\"b\"\\\n\u{1b}[2Jé";
 
 /// Of each partition of `g`.
 fn column(broker: &Broker, field: &str) -> Value {
     let group = objects(&ask(broker, "group describe g --json")).remove(0);
-    let partitions = group["partitions"].as_array().unwrap().iter();
-    partitions.map(|it| it[field].clone()).collect()
+    http::column(&group["partitions"], field)
 }
 
 #[test]
 fn a_group_is_described_reset_and_deleted() {
     let (broker, mut client) = Broker::with_topic(2);
     client.produce("t", 0, timed(&[1000, 2000, 3000], "v"));
-    client.call(9, &commit("g", 1));
-    client.call(9, &commit(AWKWARD, 1));
+    client.call(9, &commit("g", &[(0, 1)]));
+    client.call(9, &commit(AWKWARD, &[(0, 1)]));
     let mut member = Member::new("m\u{1b}");
     member.beat(&mut client);
 
@@ -93,27 +91,4 @@ fn a_group_is_described_reset_and_deleted() {
     assert_eq!(column(&broker, "partition"), json!([1]));
     ask(&broker, "group delete g --yes");
     refusal("group describe g", "there is no group");
-}
-
-#[test]
-fn the_exports_follow_groups_and_offsets() {
-    let (mut broker, mut client) = Broker::with_topic(1);
-    let folder = broker.data().join("config");
-    let (offsets, groups) = (
-        folder.join("consumerOffset.json"),
-        folder.join("subscriptionGroup.json"),
-    );
-    let read = |path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap();
-    client.call(9, &commit(AWKWARD, 5));
-    let key = format!("t@{AWKWARD}");
-    wait_until("the group is exported", || {
-        groups.exists() && read(&groups)["subscriptionGroupTable"][AWKWARD]["groupName"] == AWKWARD
-    });
-    assert_eq!(read(&offsets)["offsetTable"], json!({&key: {"0": 5}}));
-
-    let inode = groups.metadata().unwrap().ino();
-    client.call(9, &commit(AWKWARD, 6));
-    broker.stop();
-    assert_eq!(read(&offsets)["offsetTable"], json!({&key: {"0": 6}}));
-    assert_eq!(groups.metadata().unwrap().ino(), inode);
 }

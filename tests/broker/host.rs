@@ -5,8 +5,8 @@ use std::{fs, thread};
 use seccompiler::BpfProgram;
 use serde_json::{Value, json};
 
-use crate::commands::{objects, printed};
 use crate::support::batches::batch;
+use crate::support::commands::{objects, printed};
 use crate::support::http::WITH_HTTP;
 use crate::support::{Broker, assert_mentions, corelane};
 

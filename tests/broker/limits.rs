@@ -9,11 +9,12 @@ use kafka_protocol::records::Compression;
 use crate::commits::{codes, commit, store};
 use crate::consumer_protocol::Member;
 use crate::groups::join;
-use crate::service::{get, sum};
 use crate::support::batches::{self, batch, sequenced, sized};
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::producer::init_request;
 use crate::support::requests::{fetch, produce, text};
-use crate::support::{Broker, KIB, MIB, OK, assert_mentions, frame, wait_until};
+use crate::support::{Broker, KIB, MIB, OK, assert_mentions, configs, frame, wait_until};
 
 const FULL: i16 = PolicyViolation.code();
 
@@ -85,7 +86,7 @@ fn a_fetch_gets_no_more_than_the_broker_allows_but_at_least_a_batch() {
 fn an_answer_has_only_so_many_settings() {
     let broker = Broker::running(&[]);
     let resource = |name: usize| {
-        (DescribeConfigsResource::default().with_resource_type(32))
+        (DescribeConfigsResource::default().with_resource_type(configs::GROUP))
             .with_resource_name(text(&name.to_string()))
     };
     let request =
@@ -180,13 +181,13 @@ fn new_producer_ids_are_refused_at_their_limit_and_known_ones_go_on() {
 
 #[test]
 fn malformed_requests_cannot_fill_the_log() {
-    let broker = Broker::running(&["http.listener=127.0.0.1:0"]);
+    let broker = Broker::running(&[WITH_HTTP]);
     for _ in 0..450 {
         let mut client = broker.connect();
         client.write(&[0xff; 4]);
         client.expect_closed();
     }
-    let hangups = || sum(&get(&broker, "/metrics"), "hangups_total", "");
+    let hangups = || sum(&scrape(&broker), "hangups_total", "");
     wait_until("all are counted", || hangups() == 450.0);
     let lines = broker.log().matches("closed the connection").count();
     // A minute may have ended meanwhile.

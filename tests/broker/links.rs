@@ -7,9 +7,9 @@ use kafka_protocol::ResponseError::{
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest};
 
 use crate::cleanup::delete_records;
-use crate::commands::{ask, complaint, run};
-use crate::settings::{DELETE, FROM_TOPIC, SET, TOPIC, alter, altered, setting};
 use crate::support::batches::batch;
+use crate::support::commands::{ask, complaint, run};
+use crate::support::configs::{DELETE, FROM_TOPIC, SET, TOPIC, alter, altered, setting};
 use crate::support::producer::{OLD, Producer};
 use crate::support::requests::{create, name};
 use crate::support::{Broker, Client, OK, assert_mentions};

@@ -4,34 +4,20 @@ use kafka_protocol::ResponseError::{
     InvalidConfig, InvalidRequest, MessageTooLarge, PolicyViolation,
 };
 use kafka_protocol::messages::alter_configs_request::{AlterConfigsResource, AlterableConfig};
-use kafka_protocol::messages::{
-    AlterConfigsRequest, IncrementalAlterConfigsRequest, ListConfigResourcesRequest,
-};
+use kafka_protocol::messages::{AlterConfigsRequest, ListConfigResourcesRequest};
 
-use crate::settings::{
-    self, APPEND, BROKER, DEFAULT, DELETE, FROM_BROKER, FROM_TOPIC, GROUP, SET, TOPIC, altered,
-    describe, described, setting,
-};
 use crate::support::batches::sized;
+use crate::support::configs::{
+    APPEND, BROKER, DEFAULT, DELETE, FROM_ALL_BROKERS, FROM_BROKER, FROM_GROUP, FROM_ONE_BROKER,
+    FROM_TOPIC, GROUP, LOGGERS, SET, TOPIC, alter_any, altered, describe, described, setting,
+};
 use crate::support::requests::{EARLIEST, text};
 use crate::support::{Broker, Client, KIB, OK, assert_mentions, wait_until};
 use crate::versions::versions;
 
-const LOGGERS: i8 = 8;
-
-const FROM_ONE_BROKER: i8 = 2;
-const FROM_ALL_BROKERS: i8 = 3;
-const FROM_GROUP: i8 = 8;
-
-fn alter(kind: i8, name: &str, edits: &[(&str, i8, &str)]) -> IncrementalAlterConfigsRequest {
-    let mut request = settings::alter(name, edits);
-    request.resources[0].resource_type = kind;
-    request
-}
-
 #[track_caller]
 fn change(client: &mut Client, kind: i8, name: &str, edit: (&str, i8, &str)) {
-    assert_eq!(altered(client, &alter(kind, name, &[edit])), OK);
+    assert_eq!(altered(client, &alter_any(kind, name, &[edit])), OK);
 }
 
 #[test]
@@ -142,7 +128,7 @@ fn what_cannot_change_is_refused_with_its_name() {
         ),
         (("max.connections", SET, "0"), "refuse every connection"),
     ] {
-        let request = alter(BROKER, "", &[("log.roll.ms", SET, "5"), edit]);
+        let request = alter_any(BROKER, "", &[("log.roll.ms", SET, "5"), edit]);
         let answer = client.call(1, &request).responses.remove(0);
         assert_eq!(answer.error_code, InvalidRequest.code(), "{edit:?}");
         assert_mentions(&answer.error_message.unwrap(), &[phrase]);
@@ -153,14 +139,14 @@ fn what_cannot_change_is_refused_with_its_name() {
     );
     let replicas = [("min.insync.replicas", SET, "1")];
     assert_eq!(
-        altered(&mut client, &alter(BROKER, "2", &replicas)),
+        altered(&mut client, &alter_any(BROKER, "2", &replicas)),
         InvalidRequest.code()
     );
     assert_eq!(
-        altered(&mut client, &alter(BROKER, "1", &replicas)),
+        altered(&mut client, &alter_any(BROKER, "1", &replicas)),
         InvalidConfig.code()
     );
-    assert_eq!(altered(&mut client, &alter(BROKER, "", &replicas)), OK);
+    assert_eq!(altered(&mut client, &alter_any(BROKER, "", &replicas)), OK);
     change(
         &mut client,
         BROKER,
@@ -223,11 +209,11 @@ fn a_group_has_settings_within_bounds_and_is_listed_while_it_does() {
         ("timeout", SET, "1"),
     ] {
         assert_eq!(
-            altered(&mut client, &alter(GROUP, "g", &[edit])),
+            altered(&mut client, &alter_any(GROUP, "g", &[edit])),
             InvalidConfig.code()
         );
     }
-    let long_id = alter(GROUP, &"g".repeat(2000), &[(TIMEOUT, SET, "50000")]);
+    let long_id = alter_any(GROUP, &"g".repeat(2000), &[(TIMEOUT, SET, "50000")]);
     assert_eq!(altered(&mut client, &long_id), PolicyViolation.code());
 
     let mut client = broker.restart(Broker::kill);
@@ -248,7 +234,7 @@ fn a_logger_changes_its_level() {
     let mut client = broker.connect();
     for edit in [("root", SET, "LOUD"), ("kafka.log", SET, "INFO")] {
         assert_eq!(
-            altered(&mut client, &alter(LOGGERS, "1", &[edit])),
+            altered(&mut client, &alter_any(LOGGERS, "1", &[edit])),
             InvalidConfig.code()
         );
     }

@@ -8,7 +8,9 @@ use kafka_protocol::messages::{
 };
 
 use crate::support::batches::batch;
+use crate::support::http::WITH_HTTP;
 use crate::support::login::SCRAM;
+use crate::support::metrics::scrape;
 use crate::support::requests::{self, text};
 use crate::support::{Broker, Client, KIB, OK, assert_mentions, frame, wait_until};
 use crate::versions::versions;
@@ -182,7 +184,7 @@ fn a_login_is_renewed_by_the_same_user_and_mechanism_or_expires() {
 
 #[test]
 fn failures_look_alike_and_are_all_counted_but_not_all_logged() {
-    let broker = Broker::with_logins(&["http.listener=127.0.0.1:0", "num.shards=1"]);
+    let broker = Broker::with_logins(&[WITH_HTTP, "num.shards=1"]);
     let wrong = broker.stranger().log_in_by_scram("root", "hush");
     assert_eq!(wrong.error_code, SaslAuthenticationFailed.code());
     assert_eq!(broker.stranger().log_in_by_scram("hush", "hush"), wrong);
@@ -201,6 +203,6 @@ fn failures_look_alike_and_are_all_counted_but_not_all_logged() {
         log.matches("failed to log in").count() < 30 && !log.contains("hush"),
         "{log}"
     );
-    let page = crate::service::get(&broker, "/metrics");
+    let page = scrape(&broker);
     assert_mentions(&page, &["failed_logins_total{shard=\"0\"} 30"]);
 }

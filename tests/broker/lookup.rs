@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use kafka_protocol::records::Compression;
 
-use crate::commands::{ask, complaint, objects, run, spawn};
-use crate::service::{get, sum};
 use crate::support::batches::custom;
 use crate::support::cluster::{Cluster, others};
+use crate::support::commands::{ask, complaint, objects, run, spawn};
 use crate::support::files::{self, change, offset_file};
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::producer::{NEW, Producer};
 use crate::support::requests::text;
 use crate::support::{Broker, assert_mentions, wait_until};
@@ -32,7 +33,7 @@ fn index_file(broker: &Broker, extension: &str) -> PathBuf {
 
 pub fn wait_until_indexed(broker: &Broker) {
     wait_until("the indexes have caught up", || {
-        let page = get(broker, "/metrics");
+        let page = scrape(broker);
         sum(&page, "key_index_lag", "") + sum(&page, "tag_index_lag", "") == 0.0
     });
 }
@@ -69,7 +70,7 @@ fn check_searches(broker: &Broker) {
 
 #[test]
 fn the_answer_is_the_same_with_a_missing_whole_stale_or_damaged_index() {
-    let mut broker = Broker::running(&["http.listener=127.0.0.1:0"]);
+    let mut broker = Broker::running(&[WITH_HTTP]);
     ask(&broker, "topic create t --partitions 3");
     let fill = |broker: &Broker, numbers: std::ops::Range<i64>| {
         let mut client = broker.connect();
@@ -124,7 +125,7 @@ fn the_answer_is_the_same_with_a_missing_whole_stale_or_damaged_index() {
 
 #[test]
 fn verify_notices_the_index_of_other_records_and_a_repair_removes_it() {
-    let mut broker = Broker::running(&["http.listener=127.0.0.1:0"]);
+    let mut broker = Broker::running(&[WITH_HTTP]);
     for (topic, line) in [("t", &b"a=1\n"[..]), ("u", b"b=1\n")] {
         ask(
             &broker,

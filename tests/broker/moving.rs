@@ -6,18 +6,18 @@ use std::time::Duration;
 use kafka_protocol::messages::ProduceRequest;
 
 use crate::acls::AUTHORIZER;
-use crate::service::{get, sum};
 use crate::support::batches::batch;
+use crate::support::http::WITH_HTTP;
+use crate::support::metrics::{scrape, sum};
 use crate::support::tls::Authority;
 use crate::support::{Broker, OK, requests, wait_until};
 
-const WITH_HTTP: &str = "http.listener=127.0.0.1:0";
 const IN_FLIGHT: i64 = 8;
 
 /// Writes to one partition after another, until the connection has moved twice. `exchange` sends
 /// all its requests before it reads, and gives the offsets.
 fn write_until_moved(broker: &Broker, mut exchange: impl FnMut(Vec<ProduceRequest>) -> Vec<i64>) {
-    let moves = || sum(&get(broker, "/metrics"), "connection_moves_total", "");
+    let moves = || sum(&scrape(broker), "connection_moves_total", "");
     let mut end_offsets = [0; 3];
     let mut write = |partition: usize| {
         let request = |_| requests::produce("t", [(partition as i32, batch(&["v"]))]);

@@ -158,7 +158,7 @@ fn consumers_that_never_read_cannot_each_hold_a_batch() {
 }
 
 #[test]
-fn nor_can_they_when_they_wake_together() {
+fn consumers_that_wake_together_cannot_each_hold_a_batch() {
     let mut siege = Siege::new(None);
     let settings = ["view.source=cold", "view.tags=*"];
     siege.broker.connect().create("view", -1, &settings);
@@ -211,7 +211,7 @@ fn heavy_long_polls_give_way_to_each_other() {
 }
 
 #[test]
-fn all_of_that_at_once_with_floods_and_batches_that_inflate() {
+fn every_crowd_at_once_with_floods_and_batches_that_inflate_stays_in_bounds() {
     let mut siege = Siege::new(None);
     siege.add_idlers(1000);
     siege.add_tricklers();

@@ -6,8 +6,8 @@ use std::io::{BufRead, BufReader};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::commands::{ask, complaint, objects, printed, run, spawn};
 use crate::support::batches::{batch, timed};
+use crate::support::commands::{ask, complaint, objects, printed, run, spawn};
 use crate::support::{Broker, assert_mentions, wait_until};
 
 const QUICK_GROUPS: [&str; 2] = [

@@ -2,12 +2,11 @@
 
 use std::fs;
 
+use kafka_protocol::ResponseError::{InvalidReplicationFactor, RequestTimedOut};
+
 use crate::support::batches::batch;
 use crate::support::cluster::Cluster;
 use crate::support::{Broker, assert_mentions, requests, wait_until};
-
-const REQUEST_TIMED_OUT: i16 = 7;
-const INVALID_REPLICATION_FACTOR: i16 = 38;
 
 #[test]
 fn a_quorum_forms_only_when_every_voter_is_there() {
@@ -35,7 +34,7 @@ fn a_quorum_forms_only_when_every_voter_is_there() {
     let mut request = requests::create("four", 1, &[]);
     request.topics[0].replication_factor = 4;
     let refused = cluster.node(2).connect().try_create(&request);
-    assert_eq!(refused.error_code, INVALID_REPLICATION_FACTOR);
+    assert_eq!(refused.error_code, InvalidReplicationFactor.code());
 }
 
 #[test]
@@ -45,7 +44,7 @@ fn without_a_quorum_changes_fail_and_say_why() {
         cluster.node(id).kill();
     }
     let refused = cluster.connect().try_create(&requests::create("t", 1, &[]));
-    assert_eq!(refused.error_code, REQUEST_TIMED_OUT);
+    assert_eq!(refused.error_code, RequestTimedOut.code());
     assert_mentions(
         &refused.error_message.unwrap(),
         &["quorum", "must be running"],
@@ -57,10 +56,9 @@ fn without_a_quorum_changes_fail_and_say_why() {
 #[test]
 fn a_node_with_data_grows_into_a_cluster() {
     let mut cluster = Cluster::new(&[]);
-    let (mut single, mut client) = (Broker::new(&["node.id=2"]), None);
-    single.start();
-    client.insert(single.connect()).create("t", 1, &[]);
-    client.unwrap().produce("t", 0, batch(&["a"]));
+    let mut single = Broker::running(&["node.id=2"]);
+    single.connect().create("t", 1, &[]);
+    single.connect().produce("t", 0, batch(&["a"]));
     single.stop();
     fs::rename(single.data(), cluster.node(2).data()).unwrap();
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kafka_protocol::ResponseError::{NotEnoughReplicas, OffsetOutOfRange, RequestTimedOut};
 use kafka_protocol::messages::DeleteRecordsRequest;
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
@@ -9,17 +10,17 @@ use kafka_protocol::messages::delete_records_request::{
 use kafka_protocol::records::Compression;
 
 use crate::support::batches::{self, batch, sequenced, sized};
-use crate::support::cluster::{Cluster, NOT_LEADER, others};
+use crate::support::cluster::{ALL, Cluster, NOT_LEADER, PATIENT, others};
 use crate::support::{Broker, Client, KIB, OK, files, requests, wait_until};
 
-const ALL: [i32; 3] = [1, 2, 3];
-const REQUEST_TIMED_OUT: i16 = 7;
-const NOT_ENOUGH_REPLICAS: i16 = 19;
-/// No node is taken for dead, or out of sync, while a test holds it still.
-const PATIENT: [&str; 2] = [
-    "broker.session.timeout.ms=600000",
-    "replica.lag.time.max.ms=600000",
-];
+/// Creates `t`, with one partition on these nodes.
+#[track_caller]
+fn create_on(cluster: &mut Cluster, ids: &[i32], settings: &[&str]) {
+    let mut request = requests::create("t", -1, settings);
+    request.topics[0].replication_factor = -1;
+    request.topics[0].assignments = vec![requests::assignment(0, ids)];
+    assert_eq!(cluster.connect().try_create(&request).error_code, OK);
+}
 
 /// Gives the new start of `t-0`.
 fn delete_records(client: &mut Client, offset: i64) -> i64 {
@@ -84,7 +85,10 @@ fn nobody_sees_a_record_before_every_in_sync_replica_has_synced_it() {
         let request = requests::produce("t", [(0, batch(&[value]))]).with_acks(acks);
         client.call(9, &request.with_timeout_ms(50)).responses[0].partition_responses[0].error_code
     };
-    assert_eq!((produce("b", 1), produce("c", -1)), (OK, REQUEST_TIMED_OUT));
+    assert_eq!(
+        (produce("b", 1), produce("c", -1)),
+        (OK, RequestTimedOut.code())
+    );
     assert_eq!(client.values("t", 0), ["a"]);
     cluster.node(follower).resume();
     wait_until("it catches up", || client.values("t", 0) == ["a", "b", "c"]);
@@ -174,16 +178,13 @@ fn too_few_in_sync_replicas_refuse_writes_and_the_last_to_leave_may_still_lead()
     let mut cluster = Cluster::running(&[]);
     cluster.add("broker");
     cluster.add("broker");
-    let mut request = requests::create("t", -1, &["min.insync.replicas=2"]);
-    request.topics[0].replication_factor = -1;
-    request.topics[0].assignments = vec![requests::assignment(0, &[4, 5])];
-    assert_eq!(cluster.connect().try_create(&request).error_code, OK);
+    create_on(&mut cluster, &[4, 5], &["min.insync.replicas=2"]);
     cluster.produce("t", 0, "a");
 
     cluster.node(5).kill();
     cluster.wait_in_sync("t", 0, &[4]);
     let refused = cluster.node(4).connect().try_produce("t", 0, batch(&["x"]));
-    assert_eq!(refused.error_code, NOT_ENOUGH_REPLICAS);
+    assert_eq!(refused.error_code, NotEnoughReplicas.code());
     cluster.node(4).kill();
     cluster.node(5).start();
     assert_eq!(cluster.leader("t", 0), 5);
@@ -200,10 +201,7 @@ fn a_replica_that_fell_behind_is_not_elected() {
     let mut cluster = Cluster::running(&[]);
     cluster.add("broker");
     cluster.add("broker");
-    let mut request = requests::create("t", -1, &[]);
-    request.topics[0].replication_factor = -1;
-    request.topics[0].assignments = vec![requests::assignment(0, &[4, 5])];
-    assert_eq!(cluster.connect().try_create(&request).error_code, OK);
+    create_on(&mut cluster, &[4, 5], &[]);
     cluster.node(5).stop();
     cluster.produce("t", 0, "only on 4");
     cluster.node(4).stop();
@@ -369,10 +367,7 @@ fn a_follower_whose_retention_is_ahead_neither_goes_back_nor_holds_up_a_deletion
     let mut cluster = Cluster::new(&[]);
     cluster.node(3).set("log.retention.check.interval.ms=20");
     cluster.start_all();
-    let mut request = requests::create("t", -1, &["retention.ms=1"]);
-    request.topics[0].replication_factor = -1;
-    request.topics[0].assignments = vec![requests::assignment(0, &ALL)];
-    assert_eq!(cluster.connect().try_create(&request).error_code, OK);
+    create_on(&mut cluster, &ALL, &["retention.ms=1"]);
     cluster.produce("t", 0, "a");
     wait_until("node 3 has removed it", || {
         cluster.node(3).log().contains("now starts at offset 1")
@@ -388,13 +383,14 @@ fn a_follower_whose_retention_is_ahead_neither_goes_back_nor_holds_up_a_deletion
 
 #[test]
 fn a_leader_that_is_cut_off_does_not_tell_a_reader_that_it_is_out_of_range() {
-    const OFFSET_OUT_OF_RANGE: i16 = 1;
     let mut cluster = Cluster::with_topic(1, &[]);
     let leader = cluster.wait_in_sync("t", 0, &ALL);
     cluster.produce("t", 0, "a");
     let mut client = cluster.node(leader).connect();
     let mut code = || client.fetch(&requests::fetch("t", &[(0, 5)])).error_code;
-    wait_until("its followers confirm it", || code() == OFFSET_OUT_OF_RANGE);
+    wait_until("its followers confirm it", || {
+        code() == OffsetOutOfRange.code()
+    });
     others(leader)
         .iter()
         .for_each(|&id| cluster.node(id).pause());

@@ -7,69 +7,18 @@ use kafka_protocol::ResponseError::{
 use kafka_protocol::messages::create_partitions_request::{
     CreatePartitionsAssignment, CreatePartitionsTopic,
 };
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use kafka_protocol::messages::describe_configs_response::DescribeConfigsResult;
-use kafka_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
 use kafka_protocol::messages::{
     CreatePartitionsRequest, DescribeConfigsRequest, IncrementalAlterConfigsRequest,
 };
 
 use crate::support::batches::{batch, sized};
-use crate::support::requests::{name, text};
-use crate::support::{Broker, Client, KIB, OK};
+use crate::support::configs::{
+    APPEND, BROKER, DEFAULT, DELETE, FROM_BROKER, FROM_TOPIC, GROUP, SET, SUBTRACT, TOPIC, alter,
+    altered, describe, described, setting,
+};
+use crate::support::requests::name;
+use crate::support::{Broker, KIB, OK, assert_mentions};
 use crate::versions::versions;
-
-pub const TOPIC: i8 = 2;
-pub const BROKER: i8 = 4;
-pub const GROUP: i8 = 32;
-
-pub const SET: i8 = 0;
-pub const DELETE: i8 = 1;
-pub const APPEND: i8 = 2;
-const SUBTRACT: i8 = 3;
-
-pub const FROM_TOPIC: i8 = 1;
-pub const FROM_BROKER: i8 = 4;
-pub const DEFAULT: i8 = 5;
-
-pub fn describe(kind: i8, resource: &str, keys: &[&str]) -> DescribeConfigsRequest {
-    let resource = DescribeConfigsResource::default()
-        .with_resource_type(kind)
-        .with_resource_name(text(resource))
-        .with_configuration_keys(Some(keys.iter().map(|key| text(key)).collect()));
-    DescribeConfigsRequest::default().with_resources(vec![resource])
-}
-
-pub fn described(client: &mut Client, request: &DescribeConfigsRequest) -> DescribeConfigsResult {
-    client.call(4, request).results.remove(0)
-}
-
-/// The value and the source of one setting.
-pub fn setting(client: &mut Client, kind: i8, resource: &str, key: &str) -> (String, i8) {
-    let found = (described(client, &describe(kind, resource, &[key])).configs).remove(0);
-    (found.value.unwrap().to_string(), found.config_source)
-}
-
-pub fn alter(topic: &str, edits: &[(&str, i8, &str)]) -> IncrementalAlterConfigsRequest {
-    let edit = |&(key, operation, value): &(&str, i8, &str)| {
-        AlterableConfig::default()
-            .with_name(text(key))
-            .with_config_operation(operation)
-            .with_value(Some(text(value)))
-    };
-    let resource = AlterConfigsResource::default()
-        .with_resource_type(TOPIC)
-        .with_resource_name(text(topic))
-        .with_configs(edits.iter().map(edit).collect());
-    IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
-}
-
-/// Gives the first resource's error code.
-pub fn altered(client: &mut Client, request: &IncrementalAlterConfigsRequest) -> i16 {
-    client.call(1, request).responses[0].error_code
-}
 
 fn grow(topic: &str, total: i32, assigned: Option<&[&[i32]]>) -> CreatePartitionsRequest {
     let assignment = |brokers: &&[i32]| {
@@ -288,4 +237,26 @@ fn partitions_that_cannot_be_added_are_refused() {
         );
         assert_eq!(client.describe("t").partitions.len(), 2);
     }
+}
+
+#[test]
+fn jafkas_lists_shape_new_topics_and_the_start_names_the_relaxed() {
+    let lists = [
+        "topic.partition.count.map=a:4, b:2",
+        "topic.flush.intervals.ms=a: 3000",
+    ];
+    let mut broker = Broker::running(&lists);
+    let mut client = broker.connect();
+    client.create("a", -1, &[]);
+    client.create("b", 1, &[]);
+    let counts = ["a", "b"].map(|topic| client.describe(topic).partitions.len());
+    assert_eq!(counts, [4, 1]);
+    broker.restart(Broker::stop);
+    assert_mentions(&broker.log(), &["relaxed topics: a;"]);
+    assert!(!broker.log().contains("relax every topic"));
+
+    broker.set("flushDiskType=ASYNC_FLUSH");
+    broker.restart(Broker::stop);
+    let phrases = ["relax every topic", "relaxed topics: a, b;"];
+    assert_mentions(&broker.log(), &phrases);
 }

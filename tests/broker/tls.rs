@@ -8,9 +8,9 @@ use kafka_protocol::ResponseError::{InvalidRequest, TopicAuthorizationFailed};
 use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, ProduceRequest};
 
 use crate::acls::AUTHORIZER;
-use crate::commands::{ask, complaint, run};
-use crate::settings::{self, BROKER, DELETE, SET};
 use crate::support::batches::{self, batch};
+use crate::support::commands::{ask, complaint, run};
+use crate::support::configs::{self, BROKER, DELETE, SET};
 use crate::support::tls::{Authority, TlsClient};
 use crate::support::{Broker, Client, KIB, OK, assert_mentions, corelane, requests, wait_until};
 
@@ -243,8 +243,7 @@ fn kafkas_way_changes_the_stores_at_once_and_for_good() {
     const PASSWORD: &str = "listener.name.ssl.ssl.key.password";
     let mut site = Site::running(&[]);
     let alter = |site: &Site, broker, edits: &[(&str, i8, &str)]| {
-        let mut request = settings::alter(broker, edits);
-        request.resources[0].resource_type = BROKER;
+        let request = configs::alter_any(BROKER, broker, edits);
         let result = site.broker.connect().call(1, &request).responses.remove(0);
         let message = result.error_message.map(|it| it.to_string());
         (result.error_code, message.unwrap_or_default())
@@ -295,14 +294,8 @@ fn kafkas_way_changes_the_stores_at_once_and_for_good() {
     let mut told = site.broker.log();
     let mut client = site.broker.restart(Broker::kill);
     assert!(site.connect(None).was_shown(&shown));
-    assert_eq!(
-        settings::setting(&mut client, BROKER, "1", LOCATION).0,
-        path
-    );
-    told += &format!(
-        "{:?}",
-        client.call(4, &settings::describe(BROKER, "1", &[]))
-    );
+    assert_eq!(configs::setting(&mut client, BROKER, "1", LOCATION).0, path);
+    told += &format!("{:?}", client.call(4, &configs::describe(BROKER, "1", &[])));
     for file in site
         .broker
         .files("metadata")

@@ -8,11 +8,12 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::records::{Compression, Record};
 
 use crate::cleanup::delete_records;
-use crate::commands::{ask, objects};
 use crate::lookup::wait_until_indexed;
-use crate::settings::{SET, alter, altered};
 use crate::support::batches::{self, custom};
 use crate::support::cluster::Cluster;
+use crate::support::commands::{ask, objects};
+use crate::support::configs::{SET, alter, altered};
+use crate::support::http::WITH_HTTP;
 use crate::support::producer::{NEW, Producer};
 use crate::support::requests::{self, EARLIEST, LATEST, MAX_TIMESTAMP, text};
 use crate::support::{Broker, Client, KIB, MIB, OK, wait_until};
@@ -190,7 +191,7 @@ fn a_view_turns_the_index_on_and_a_tag_with_the_same_hash_stays_out() {
         Some([seen.insert(hash, tag.clone())?, tag])
     });
     let tags = collision.unwrap();
-    let mut broker = Broker::running(&["http.listener=127.0.0.1:0"]);
+    let mut broker = Broker::running(&[WITH_HTTP]);
     let mut client = broker.connect();
     client.create("t", 1, &[]);
     create_view(&mut client, "v", "t", &format!("view.tags={}", tags[1]));

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::marker::PhantomData;
 use std::net::TcpStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kafka_protocol::messages::create_topics_response::CreatableTopicResult;
@@ -194,8 +194,13 @@ impl Client {
 
     /// Every value of a partition, which must have consecutive offsets from 0.
     pub fn values(&mut self, topic: &str, index: i32) -> Vec<String> {
-        let mut values = Vec::new();
+        let (mut values, deadline) = (Vec::new(), Instant::now() + PATIENCE);
         loop {
+            assert!(
+                Instant::now() < deadline,
+                "a reader is stuck at {}",
+                values.len()
+            );
             let answer = self.fetch(&requests::fetch(topic, &[(index, values.len() as i64)]));
             assert_eq!(answer.error_code, OK);
             for record in batches::records(&answer) {

@@ -3,13 +3,22 @@
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use kafka_protocol::ResponseError::{
+    NotLeaderOrFollower, RequestTimedOut, TopicAlreadyExists, UnknownTopicOrPartition,
+};
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 
 use super::batches::batch;
 use super::{Broker, Client, OK, requests, wait_until};
 
-const UNKNOWN_PARTITION: i16 = 3;
-pub const NOT_LEADER: i16 = 6;
+pub const NOT_LEADER: i16 = NotLeaderOrFollower.code();
+/// The nodes that a cluster begins with.
+pub const ALL: [i32; 3] = [1, 2, 3];
+/// No node is taken for dead, or out of sync, while a test holds it still.
+pub const PATIENT: [&str; 2] = [
+    "broker.session.timeout.ms=600000",
+    "replica.lag.time.max.ms=600000",
+];
 
 /// Node `n` is at index `n - 1`.
 pub struct Cluster {
@@ -130,7 +139,8 @@ impl Cluster {
         // An election may leave a request in doubt, and its repetition then finds the topic.
         wait_until("the topic is created", || {
             let code = self.connect().try_create(&request).error_code;
-            code == OK || *first.get_or_insert(code) == 7 && code == 36
+            let was_in_doubt = *first.get_or_insert(code) == RequestTimedOut.code();
+            code == OK || was_in_doubt && code == TopicAlreadyExists.code()
         });
         for index in 0..partitions {
             self.wait_for(topic, index, |partition| partition.leader_id.0 > 0);
@@ -186,14 +196,14 @@ impl Cluster {
             let answer = (self.node(leader).connect()).try_produce(topic, index, batch(&[value]));
             let code = answer.error_code;
             assert!(
-                [OK, UNKNOWN_PARTITION, NOT_LEADER].contains(&code),
+                [OK, UnknownTopicOrPartition.code(), NOT_LEADER].contains(&code),
                 "{answer:?}"
             );
             code == OK
         });
     }
 
-    /// All that the leader has, once it knows that to be committed.
+    /// All that the leader has, once it knows that to be committed. Equal neighbours count as one.
     pub fn values(&mut self, topic: &str, index: i32) -> Vec<String> {
         let mut leader = 0;
         wait_until("the leader has caught up", || {

@@ -89,6 +89,15 @@ impl Http {
         }
     }
 
+    /// Sends `request` as it is, without this client's headers, and gives the whole response.
+    pub fn exchange(&self, request: &str) -> String {
+        let (mut stream, mut response) =
+            (TcpStream::connect(&self.address).unwrap(), String::new());
+        stream.write_all(request.as_bytes()).unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        response
+    }
+
     pub fn status(&self, line: &str) -> u16 {
         self.send(line, "").status
     }

@@ -4,14 +4,17 @@ pub mod batches;
 mod broker;
 mod client;
 pub mod cluster;
+pub mod commands;
+pub mod configs;
 pub mod files;
 pub mod http;
 pub mod login;
+pub mod metrics;
 pub mod producer;
 pub mod requests;
 pub mod tls;
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use self::broker::{Broker, corelane};
 pub use self::client::{Client, Sent, frame};
@@ -37,4 +40,9 @@ pub fn assert_mentions(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "{phrase:?} is not in:\n{text}");
     }
+}
+
+pub fn now_ms() -> i64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+    elapsed.as_millis() as i64
 }
