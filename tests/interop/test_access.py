@@ -1,6 +1,5 @@
 """With logins and an authorizer, users get the same replies as from Apache Kafka."""
 
-import os
 from contextlib import closing
 
 import pytest
@@ -9,13 +8,12 @@ from differential.pair import started
 from differential.wire import api_names
 from harness.brokers import BROKERS, Kafka
 from harness.clients import JAVA, Driver
+from harness.seeds import SEEDS
 from secured import logins, scenarios, walk
 from secured.brokers import secured
 from secured.requests import CASES
 from secured.rights import replace_acls
 
-FIRST_SEED = int(os.environ.get("CORELANE_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CORELANE_SEEDS", "1")))
 # Kafka has nothing to compare it with. tests/broker/acls.rs checks its rights.
 FIND_RECORDS = 20000
 

@@ -1,7 +1,6 @@
 """Kafka Streams and Kafka Connect keep their promises while they and the broker are killed."""
 
 import json
-import os
 import random
 import time
 from collections import Counter, defaultdict
@@ -18,9 +17,9 @@ from harness.feed import Feed
 from harness.groups import committed_offsets, partitions_of
 from harness.readers import CommittedReader
 from harness.scenarios import Scenario
+from harness.seeds import SEED
 
 BROKER_SETTINGS = QUICK_COORDINATORS
-SEED = int(os.environ.get("CORELANE_SEED", "0"))
 ROUNDS = 2
 WORDS = [f"word{n}" for n in range(20)]
 

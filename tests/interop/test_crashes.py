@@ -15,9 +15,9 @@ from harness.brokers import Broker, Corelane
 from harness.clients import CONFLUENT, FRANZ_GO, JAVA, Driver
 from harness.cluster import SEGMENT_BYTES_MIN, Cluster
 from harness.contract import Record
+from harness.seeds import SEED
 
 TOPIC = "crashes"
-SEED = int(os.environ.get("CORELANE_SEED", "0"))
 SHARD_COUNTS = (16, 1, 7, 2, 12, 4, 15, 5, 8, 3, 14, 6, 11, 9, 13, 10)
 # With this much pending, a partition bypasses the commit log.
 BULK_BYTES_MIN = 512 * 1024

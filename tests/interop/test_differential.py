@@ -4,8 +4,6 @@ With `--broker kafka` both brokers are Kafka and nothing is tolerated, which sho
 depend on the seed alone.
 """
 
-import os
-
 import pytest
 
 from differential import (
@@ -24,6 +22,7 @@ from differential.pair import started
 from differential.tolerated import AVOIDED, TOLERATED
 from harness import cache
 from harness.brokers import BROKERS, Kafka
+from harness.seeds import SEEDS
 
 SCENARIOS = {
     "topics": topics.run,
@@ -38,8 +37,6 @@ SCENARIOS = {
     "old-transactions": transactions.run_old,
     "new-transactions": transactions.run_new,
 }
-FIRST_SEED = int(os.environ.get("CORELANE_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CORELANE_SEEDS", "1")))
 # These are compared by `test_access.py`, whose brokers have logins.
 WALKED = {
     "AlterClientQuotas",

@@ -15,8 +15,8 @@ from faults.network import Network
 from harness.brokers import BrokerError, Corelane
 from harness.nodes import IDS, Nodes
 from harness.security import OPEN, Stronghold
+from harness.seeds import SEED
 
-SEED = int(os.environ.get("CORELANE_SEED", "0"))
 SECONDS = float(os.environ.get("CORELANE_FAULT_SECONDS", "0"))
 IS_SECURED = os.environ.get("CORELANE_FAULT_SECURE") == "1"
 

@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from harness.brokers import Corelane
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.one_node(reason="it starts a single node on a small fil
 
 @pytest.fixture
 def broker(request, tmp_path):
-    if request.config.getoption("--broker") != "corelane":
+    if request.config.getoption("broker") != Corelane.name:
         pytest.skip("Kafka stops on a full disk")
     image, mounted = tmp_path / "image", tmp_path / "mounted"
     mounted.mkdir()
@@ -54,7 +54,7 @@ def produce(broker, topic, count):
 def count_records(broker, topic):
     settings = {"bootstrap.servers": broker.address, "group.id": "g", "enable.auto.commit": False}
     consumer = Consumer({**settings, "enable.partition.eof": True})
-    consumer.assign([TopicPartition(topic, 0, -2)])
+    consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     count = 0
     while not (message := consumer.poll(60)).error():
         assert message.value() == VALUE
@@ -113,7 +113,7 @@ def test_another_program_fills_the_disk(broker):
         os.posix_fallocate(file.fileno(), 0, space.f_bavail * space.f_frsize - (64 << 10))
     deadline = time.monotonic() + 60
     while "refusing records" not in broker.log_tail():
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, broker.log_tail()
         time.sleep(0.05)
 
     assert produce(broker, "t", 1) == (0, KafkaError.KAFKA_STORAGE_ERROR)

@@ -66,6 +66,7 @@ class Pair:
             failures = [repr(error) for error in errors if error]
             pytest.fail("\n".join([title, *reports[:REPORTS_MAX], *failures]), pytrace=False)
         for error in filter(None, errors):
+            error.add_note(f"CORELANE_SEED={seed}")
             raise error
         self.passed.append(name)
         self.sent |= {(exchange.api, exchange.version) for exchange in found}
