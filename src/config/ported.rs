@@ -117,11 +117,11 @@ pub const INTERPRETED: &[(&str, &str)] = &[
     ),
     (
         "storePathConsumeQueue",
-        "Accepted. It will hold the tag indexes; nothing is written there yet.",
+        "Has no effect, and the start says so: each tag index lies beside its segment.",
     ),
     (
         "storePathIndex",
-        "Accepted. It will hold the key indexes; nothing is written there yet.",
+        "Has no effect, and the start says so: each key index lies beside its segment.",
     ),
     (
         "port",
@@ -155,7 +155,7 @@ pub fn translate(given: &mut Given) -> Result<Vec<Warning>, ConfigError> {
     }
     for (name, kind) in [("storePathConsumeQueue", "tag"), ("storePathIndex", "key")] {
         if read(given, name, &ONE_PATH)?.is_some() {
-            let text = format!("will hold the {kind} indexes; nothing is written there yet");
+            let text = format!("has no effect: each {kind} index lies beside its segment");
             notes.push(given.note(name, text));
         }
     }

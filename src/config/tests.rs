@@ -363,7 +363,7 @@ fn ported_settings_mean_what_ours_do() {
     assert_eq!(node_id("broker.id=2", &["brokerid=3"]), 3);
 
     let (_, notes) = load("storePathIndex=/i\nstorepathrootdir=/s", &[]).unwrap();
-    assert!(notes[0].starts_with("file, line 1: storePathIndex will hold the key indexes"));
+    assert!(notes[0].starts_with("file, line 1: storePathIndex has no effect: each key index"));
     assert!(notes[1].ends_with("did you mean storePathRootDir?"));
 }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::acls::AUTHORIZER;
 use crate::between_nodes::secured_cluster;
-use crate::commands::ask;
+use crate::support::commands::ask;
 use crate::support::http::{WITH_HTTP, column};
 use crate::support::tls::Authority;
 use crate::support::{Broker, Client, assert_mentions, frame, wait_until};

@@ -6,8 +6,7 @@ use std::thread;
 use serde_json::json;
 
 use crate::support::batches::{batch, timed};
-pub use crate::support::commands::ask;
-use crate::support::commands::{complaint, objects, printed, run, spawn};
+use crate::support::commands::{ask, complaint, objects, printed, run, spawn};
 use crate::support::{Broker, MIB, assert_mentions, wait_until};
 
 fn numbered(numbers: std::ops::Range<u32>) -> String {

@@ -2,8 +2,10 @@
 
 import re
 import subprocess
+from base64 import b64encode
 from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from unittest import mock
 
@@ -109,7 +111,7 @@ def site(request, tmp_path_factory, issuer):
     directory = tmp_path_factory.mktemp("logins")
     settings = listener_settings("users", issuer) | listener_settings("brief", issuer)
     broker = BROKERS[request.config.getoption("broker")](directory, settings)
-    users, brief, controller = (f"{HOST}:{port}" for port in free_ports(3, broker.port))
+    users, brief, controller, http = (f"{HOST}:{port}" for port in free_ports(4, broker.port))
     broker.settings |= {
         "listeners": f"PLAINTEXT://{broker.address},USERS://{users},BRIEF://{brief}",
         "listener.security.protocol.map": (
@@ -120,6 +122,8 @@ def site(request, tmp_path_factory, issuer):
     if isinstance(broker, Kafka):
         broker.settings["listeners"] += f",CONTROLLER://{controller}"
         broker.settings["controller.quorum.voters"] = f"1@{controller}"
+    else:
+        broker.settings["http.listener"] = http
     with broker, closing(Cluster(broker)) as cluster:
         site = Site(cluster, issuer, cluster.shared(JAVA), directory, users, brief)
         for scram in (SCRAM_256, SCRAM_512):
@@ -247,6 +251,23 @@ def test_tokens_of_every_algorithm_are_verified(site, algorithm):
     own, other = (site.issuer.token(user, algorithm).rpartition(".") for user in (USER, "root"))
     assert list(error_codes("".join(own))) == [0]
     assert list(error_codes(f"{other[0]}.{own[2]}")) == [0, LOGIN_FAILED]
+
+
+def test_the_api_takes_a_token(site):
+    if isinstance(site.cluster.broker, Kafka):
+        pytest.skip("Kafka has no HTTP API")
+
+    def status(authorization):
+        with closing(HTTPConnection(site.cluster.broker.settings["http.listener"])) as connection:
+            connection.request("GET", "/api/v1/topics", headers={"Authorization": authorization})
+            return connection.getresponse().status
+
+    token = site.issuer.token(USER)
+    assert status(f"Bearer {token}") == 200
+    assert status("Basic " + b64encode(f":{token}".encode()).decode()) == 200
+    forged = site.issuer.token("root").rpartition(".")[0] + "." + token.rpartition(".")[2]
+    for bad in (forged, site.issuer.token(USER, exp=1), site.issuer.token(USER, aud="x"), "x"):
+        assert status(f"Bearer {bad}") == 401
 
 
 def test_kafka_configs_and_our_command_manage_the_same_users(site):
