@@ -24,9 +24,8 @@ from differential.wire import Codec, Connection, Message, specifications
 from harness.brokers import HOST, Broker, Corelane
 from memory_cap import MemoryCap
 from operations import command, running
-from rows import BenchmarkError, exit_on_failure
+from rows import KIB, MIB, BenchmarkError, exit_on_failure
 
-KIB, MIB = 1 << 10, 1 << 20
 SHARDS = 2
 OVERHEAD_BYTES = 512 * MIB + SHARDS * 256 * MIB + 10_000 * 24 * KIB
 

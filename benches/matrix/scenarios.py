@@ -85,7 +85,8 @@ def backlog(stage: Stage) -> Parts:
     with started(stage.generator(*steady, f"--warmup={plan.ramp_s}", duration)) as producers:
         time.sleep(plan.ramp_s)
         # If the two generators share a core, the producers' clock must not wait for the reader.
-        drain = ["chrt", "--idle", "0", *stage.generator(*_reading(16), duration)]
+        reader = stage.generator(*_reading(loads.SIXTEEN.partitions), duration)
+        drain = ["chrt", "--idle", "0", *reader]
         beside = stage.measure("drain beside", drain)
         disturbed = report_of(producers)
     beside["generator_cpu_percent"] += 100 * disturbed["generator_cpu_cores"]

@@ -312,3 +312,10 @@ pub(super) fn bisect<const N: usize>(
     }
     Ok((low, found))
 }
+
+#[test]
+fn a_failed_sync_after_a_truncation_is_reported_as_a_sync() {
+    // It can be opened and has no length, but cannot be synced.
+    let error = without_executor(truncate_synced(Path::new("/dev/null"), 0)).unwrap_err();
+    assert_eq!(error.action, "sync");
+}

@@ -96,6 +96,7 @@ fn count_syncs_in_source(path: &std::path::Path) -> usize {
         ".write_through(",
         "disk::sync_",
         "disk::write_synced(",
+        "disk::truncate_synced(",
         "disk::replace_file(",
     ];
     calls.iter().map(|call| source.matches(call).count()).sum()
