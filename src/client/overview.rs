@@ -1,6 +1,7 @@
 //! A cluster's brokers, partitions and moves, and its quorum, as one broker reports them.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use super::cluster::{address, only};
 use super::{Client, ClientError, admin};
@@ -94,6 +95,19 @@ impl Overview {
         quorum(client)?;
         Self::read(client)
     }
+
+    /// The brokers that advertise loopback in a cluster where others do not.
+    pub fn stranded_on_loopback(&self) -> Vec<NodeId> {
+        let is_local = |broker: &BrokerView| match broker.address.parse::<SocketAddr>() {
+            Ok(address) => address.ip().is_loopback(),
+            Err(_) => broker.address.starts_with("localhost:"),
+        };
+        if self.brokers.values().all(is_local) {
+            return Vec::new();
+        }
+        let local = self.brokers.iter().filter(|(_, it)| is_local(it));
+        local.map(|(&id, _)| id).collect()
+    }
 }
 
 impl PartitionView {
@@ -141,4 +155,23 @@ pub fn moves(
         partitions.map(move |it| ((topic.name.clone(), it.partition_index), it))
     });
     Ok(moves.collect())
+}
+
+#[test]
+fn loopback_strands_a_broker_only_among_others_that_are_elsewhere() {
+    let stranded = |addresses: &[&str]| {
+        let view = |address: &&str| BrokerView {
+            address: address.to_string(),
+            rack: None,
+            is_up: true,
+        };
+        let overview = Overview {
+            cluster_id: String::new(),
+            brokers: (1..).map(NodeId).zip(addresses.iter().map(view)).collect(),
+            partitions: Vec::new(),
+        };
+        overview.stranded_on_loopback()
+    };
+    assert_eq!(stranded(&["127.0.0.1:1", "localhost:2", "[::1]:3"]), []);
+    assert_eq!(stranded(&["a.example:1", "127.0.0.1:1"]), [NodeId(2)]);
 }

@@ -58,20 +58,27 @@ impl Reassign {
 }
 
 /// An internal topic may be created before all brokers are there, and gains replicas as they come.
+/// A move that only adds replicas is extended, since brokers often join together.
 pub fn widen_internal(
     config: &Config,
     electorate: &Electorate<'_>,
     topic: &Topic,
     partition: &mut Partition,
 ) {
-    if !topic.name.is_internal() || !partition.target.is_empty() {
+    if !topic.name.is_internal() {
         return;
     }
+    let staying = match partition.target.len() {
+        0 => &partition.replicas,
+        count if count == partition.replicas.len() => &partition.target,
+        _ => return,
+    };
     let missing =
         (config.internal_replicas(topic.name.as_str())).saturating_sub(partition.replicas.len());
     let added = placement::further_replicas(electorate, partition, missing);
     if !added.is_empty() {
-        aim_at(partition, [partition.replicas.clone(), added].concat());
+        let target = [staying.clone(), added].concat();
+        aim_at(partition, target);
     }
 }
 

@@ -50,10 +50,12 @@ impl Status {
         })
     }
 
-    /// Each with its key in JSON, and its name.
+    /// Each with its key in JSON, and its name. Internal topics, with their many partitions, come last.
     pub fn lists(&self) -> [(&'static str, &'static str, Vec<&PartitionView>); 3] {
         let those = |holds: fn(&PartitionView) -> bool| {
-            Vec::from_iter(self.overview.partitions.iter().filter(|it| holds(it)))
+            let mut those = Vec::from_iter(self.overview.partitions.iter().filter(|it| holds(it)));
+            those.sort_by_key(|it| it.topic.starts_with("__"));
+            those
         };
         let is_short: fn(&PartitionView) -> bool =
             |it| it.leader.is_some() && it.is_under_replicated();

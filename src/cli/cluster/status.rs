@@ -139,6 +139,13 @@ impl fmt::Display for Status {
                 printable(&lone.join(", "))
             )?;
         }
+        for id in self.overview.stranded_on_loopback() {
+            writeln!(
+                output,
+                "Broker {id} advertises a loopback address, which other hosts cannot reach; \
+                 correct its listeners.\n"
+            )?;
+        }
         match self.trouble() {
             None => write!(output, "All is in sync."),
             Some(trouble) => write!(output, "Not all is in sync: {trouble}."),

@@ -26,12 +26,16 @@ struct Cluster {
 impl Cluster {
     /// Brokers 1, 2 and 3.
     fn new() -> Self {
+        Self::of(3)
+    }
+
+    fn of(broker_count: i32) -> Self {
         let mut cluster = Self {
             image: Image::default(),
             config: Config::default(),
             rng: Rng::with_seed(0),
         };
-        (1..=3).for_each(|id| cluster.register(id));
+        (1..=broker_count).for_each(|id| cluster.register(id));
         cluster
     }
 
@@ -153,6 +157,16 @@ fn an_assignment_is_kept_and_a_restart_starts_new_epochs() {
         leaders,
         [(NodeId(2), LeaderEpoch(0)), (NodeId(3), LeaderEpoch(1))]
     );
+}
+
+#[test]
+fn an_internal_topic_gains_a_replica_while_the_last_is_still_being_copied() {
+    let mut cluster = Cluster::of(1);
+    cluster.create(&[counted("__consumer_offsets", 1, 1)]);
+    cluster.register(2);
+    cluster.register(3);
+    let topic = cluster.topic("__consumer_offsets");
+    assert_eq!(topic.partitions[0].target.len(), 3);
 }
 
 #[test]

@@ -10,6 +10,7 @@ import { numeric, table } from "./table.js";
 
 const PAUSE_MS = 2000;
 const LINES_MAX = 6;
+const PLACES = ["start", "end", "15m ago", "1h ago", "1d ago", "last:100"];
 
 const stateBadge = ({ state }) => badge(state, { Stable: "good", Empty: "muted" }[state] ?? "poor");
 const line = (id) => ({ label: printable(id), points: lags.of(id) });
@@ -69,7 +70,8 @@ function reset(group, afterwards) {
       el(
         "div",
         { class: "row" },
-        field("To: start, end, an offset or a time", "to", { required: true, placeholder: "2h ago" }),
+        field("To: start, end, an offset or a time", "to", { required: true, placeholder: "2h ago", list: "places" }),
+        el("datalist", { id: "places" }, PLACES.map((value) => el("option", { value }))),
         choice("In", "topic", [["", "all its topics"], ...topics.map((it) => [it, it])]),
       ),
       preview.element,
