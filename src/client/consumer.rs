@@ -112,7 +112,14 @@ impl Consumer {
     }
 
     /// Ends each partition where a reading from `place` would begin, if that is sooner.
+    /// It is for a selection that does not follow, and counts from the ends that that has seen.
     pub fn stop_before(&mut self, place: Start) -> Result<(), ClientError> {
+        if let Start::Last(count) = place {
+            for position in self.reading.positions.values_mut() {
+                position.wanted.end = position.wanted.end + -i64::from(count);
+            }
+            return Ok(());
+        }
         let from_there = Selection {
             start: place,
             offsets: BTreeMap::new(),

@@ -23,6 +23,8 @@ pub struct Cursor {
     pub mark: Mark,
     /// The size of that batch, if its header has been seen.
     pub batch_bytes: Option<usize>,
+    /// How many reads have led here, each from where the last ended.
+    pub streak: u32,
     pub ahead: Option<ReadAhead>,
     /// For a reader that outruns the disk: a wide read from the first batch that `ahead` lacks.
     pub beyond: Option<(Mark, ReadAhead)>,

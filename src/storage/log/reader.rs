@@ -21,6 +21,8 @@ const READ_BYTES_MAX: usize = 4 * MIB;
 /// A wide read serves this many fetches. With one fetch to a read, a single partition's reader
 /// would take turns with the disk, and each would idle half of the time.
 const FETCHES_PER_WIDE_READ: usize = 4;
+/// Searches and scans of views make a few growing reads and then jump, which would waste wide ones.
+const STREAK_BEFORE_WIDE_READS: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ReadLimit {
@@ -105,8 +107,9 @@ pub async fn read_from_disk(
         // Compaction has left a gap up to there.
         return Ok(Fetched::nothing_at(end));
     }
-    next.beyond = cursor.beyond;
-    if outruns_disk && next.beyond.is_none() {
+    (next.streak, next.beyond) = (cursor.streak.saturating_add(1), cursor.beyond);
+    let is_streaming = next.streak >= STREAK_BEFORE_WIDE_READS && next.offset < end;
+    if is_streaming && outruns_disk && next.beyond.is_none() {
         next.beyond = read_beyond(log, &file, start, &window.bytes, batch_bytes, limit);
     }
     let bytes = (window.bytes).split_to((next.mark.position - start.position) as usize);
@@ -132,6 +135,7 @@ async fn seek(log: &Log, offset: Offset) -> Result<std::result::Result<Cursor, O
                 offset,
                 mark: start,
                 batch_bytes,
+                streak: 0,
                 ahead: None,
                 beyond: None,
             }));
@@ -208,6 +212,7 @@ fn verify_batches(
         offset: mark.offset,
         mark,
         batch_bytes,
+        streak: 0,
         ahead: None,
         beyond: None,
     })

@@ -123,3 +123,12 @@ fn wide_reads_leave_half_of_the_memory_to_narrow_ones() {
         assert_eq!(memory.used(), half);
     });
 }
+
+#[test]
+fn a_few_reads_in_a_row_start_no_wide_one() {
+    Simulation::new(0).run(async {
+        let (node, log, _) = cold_log().await;
+        let (_, peak_bytes) = replies_to(&log, &memory_for_read_ahead(&node), 5).await;
+        assert!(peak_bytes < 2 * LIMIT.bytes);
+    });
+}
