@@ -5,15 +5,14 @@ scrapes in turn. The broker has one core, and the producer and the scraper share
 """
 
 import argparse
-import os
 import subprocess
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
-from urllib.request import urlopen
 
+from compare import take_a_core
 from harness.brokers import HOST, Broker, Corelane, free_port
 from operations import STEADY, command, row, running
 from rows import KIB, BenchmarkError, Load, bench, exit_on_failure
@@ -33,26 +32,14 @@ def fill(broker: Broker, partitions: int) -> None:
     time.sleep(SETTLE_S)
 
 
-@contextmanager
-def scraping(url: str) -> Iterator[list[tuple[float, str]]]:
-    """Gathers how many milliseconds each scrape took, and its page."""
-    scrapes: list[tuple[float, str]] = []
-    done = threading.Event()
-
-    def scrape() -> None:
-        while not done.wait(SCRAPE_INTERVAL_S):
-            began = time.monotonic()
-            with urlopen(url) as response:
-                page = response.read().decode()
-            scrapes.append((1000 * (time.monotonic() - began), page))
-
-    thread = threading.Thread(target=scrape)
-    thread.start()
-    try:
-        yield scrapes
-    finally:
-        done.set()
-        thread.join()
+def scrape_ms_and_kib(listener: str) -> tuple[float, float]:
+    began = time.monotonic()
+    with closing(HTTPConnection(listener, timeout=TURN_S)) as connection:
+        connection.request("GET", "/metrics")
+        page = connection.getresponse().read().decode()
+    if f'group="{GROUP}"' not in page:
+        raise BenchmarkError("a scrape lacked the group's lag")
+    return 1000 * (time.monotonic() - began), len(page) / KIB
 
 
 def steady_ms(broker: Broker) -> tuple[float, float]:
@@ -61,26 +48,32 @@ def steady_ms(broker: Broker) -> tuple[float, float]:
 
 
 def measure(arguments: argparse.Namespace) -> None:
-    load_core, broker_core = sorted(os.sched_getaffinity(0))[:2]
-    os.sched_setaffinity(0, {load_core})
-    pinned = ["taskset", "--cpu-list", str(broker_core)]
+    if arguments.turns < 1:
+        raise BenchmarkError("--turns must be at least 1")
+    pinned = ["taskset", "--cpu-list", str(take_a_core())]
     listener = f"{HOST}:{free_port()}"
     alone, beside, scrapes = [], [], []
-    with running(Corelane, arguments.data, pinned, {"http.listener": listener}) as broker:
+    with (
+        running(Corelane, arguments.data, pinned, {"http.listener": listener}) as broker,
+        ThreadPoolExecutor(1) as background,
+    ):
         fill(broker, arguments.partitions)
         steady_ms(broker)
         for _ in range(arguments.turns):
             alone.append(steady_ms(broker))
-            with scraping(f"http://{listener}/metrics") as taken:
-                beside.append(steady_ms(broker))
-            scrapes += taken
-    if not scrapes or not all(f'group="{GROUP}"' in page for _, page in scrapes):
-        raise BenchmarkError("a scrape lacked the group's lag")
+            producing = background.submit(steady_ms, broker)
+            while not wait([producing], SCRAPE_INTERVAL_S).done:
+                scrapes.append(scrape_ms_and_kib(listener))
+            beside.append(producing.result())
     print("| | p99, ms | slowest, ms |\n| --- | ---: | ---: |")
-    for name, turns in (("alone", alone), ("beside a scrape a second", beside)):
-        row(name, [list(column) for column in zip(*turns, strict=True)])
+    row("alone", columns(alone))
+    row("beside a scrape a second", columns(beside))
     print("\n| | ms | KiB |\n| --- | ---: | ---: |")
-    row("a scrape", [[ms for ms, _ in scrapes], [len(page) / KIB for _, page in scrapes]])
+    row("a scrape", columns(scrapes))
+
+
+def columns(pairs: list[tuple[float, float]]) -> list[list[float]]:
+    return [list(column) for column in zip(*pairs, strict=True)]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-//! Every parser of ours, as a target for `tests/fuzz/run`. Each is in a `fuzzing.rs` beside what it
+//! Our parsers, as targets for `tests/fuzz/run`. Each is in a `fuzzing.rs` beside what it
 //! tests. `cargo test` gives them seeded mutations of their samples.
 
 pub use crate::types::fuzzing::Target;

@@ -129,7 +129,8 @@ def figures(store: Store) -> dict[str, str]:
 def notes(store: Store) -> list[str]:
     text = "".join(figures(store).values())
     marks = {
-        GENERATOR_MARK: "The load had no CPU to spare: the broker may be able to do more.",
+        GENERATOR_MARK: "The load's core was full, if only with a JVM's compilers or write-back: "
+        "the broker may be able to do more.",
         SHORT_MARK: f"Less than {SIZE_TO_MEMORY_RATIO} times the memory cap was written, which "
         "favours a broker that does not sync.",
     }
