@@ -13,6 +13,8 @@ from harness.brokers import Broker, BrokerError, Corelane
 KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
+# Corelane writes its tails within ten seconds, which is not idling.
+SETTLE_S = 15
 
 # Figures by name; one that cannot be had on this machine is absent.
 Figures = dict[str, float]

@@ -15,13 +15,11 @@ from pathlib import Path
 from compare import take_a_core
 from harness.brokers import HOST, Broker, Corelane, free_port
 from operations import STEADY, command, row, running
-from rows import KIB, BenchmarkError, Load, bench, exit_on_failure
+from rows import KIB, SETTLE_S, BenchmarkError, Load, bench, exit_on_failure
 
 TOPIC, GROUP = "wide", "readers"
 SCRAPE_INTERVAL_S = 1
 TURN_S = 5
-# Corelane writes its tails within ten seconds.
-SETTLE_S = 12
 
 
 def fill(broker: Broker, partitions: int) -> None:

@@ -16,7 +16,7 @@ from matrix.hosts import KINDS, pinned
 from matrix.loads import Shape
 from matrix.plan import Contender
 from matrix.stage import Parts, Stage, latencies, report_of, resident_mib, started
-from rows import GIB, KIB, MIB, BenchmarkError, Figures
+from rows import GIB, KIB, MIB, SETTLE_S, BenchmarkError, Figures
 
 TOPIC = "load"
 PERCENTS_OF_TOP_RATE = (10, 25, 50, 75, 90)
@@ -26,8 +26,6 @@ RETENTION_RATE = 50_000
 IDLE_CONNECTIONS = 10_000
 # Of the open files, for the connections of a load.
 SPARE_CONNECTIONS = 64
-# Corelane writes its tails within ten seconds, which is not idling.
-SETTLE_S = 15
 STARTS = 5
 WATCH_INTERVAL_S = 5
 
